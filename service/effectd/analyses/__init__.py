@@ -1,0 +1,1 @@
+"""The application: resolve a request, look in the cache, split the work, merge the sums."""

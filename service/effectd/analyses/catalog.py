@@ -1,0 +1,160 @@
+"""Registers, lists and deletes models and datasets. Workers do all the parsing."""
+
+import asyncio
+import hashlib
+import io
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, BinaryIO, TypeVar, cast
+
+import orjson
+
+from effectd.analyses.scheduler import Scheduler, Ticket
+from effectd.schemas.registry import (
+    Dataset,
+    DatasetMetadata,
+    FeatureInfo,
+    Metadata,
+    Model,
+    ModelMetadata,
+    Page,
+)
+from effectd.settings import Settings
+from effectd.storage.records import DatasetRecord, ModelRecord, Record
+from effectd.storage.registry import Registry, Shelf, check_name, new_blob_key
+from effectd.storage.sources import copy_source
+from effectd.storage.stores import STORAGE_FAILURES
+from effectd.workers.messages import (
+    CONVERT_DATASET,
+    DESCRIBE_FEATURES,
+    INSPECT_MODEL,
+    DatasetUpload,
+    ModelUpload,
+)
+
+R = TypeVar("R", bound=Record)
+Described = Model | Dataset
+
+
+class Catalog:
+    def __init__(self, registry: Registry, scheduler: Scheduler, settings: Settings) -> None:
+        self._registry, self._scheduler, self._settings = registry, scheduler, settings
+
+    async def add_model(
+        self, file: BinaryIO, external_data: Mapping[str, BinaryIO], name: str | None, metadata: ModelMetadata
+    ) -> tuple[Described, bool]:
+        """Also says whether the content is new."""
+        keys = {file_name: new_blob_key() for file_name in sorted(external_data)}
+        order = ModelUpload(new_blob_key(), keys, metadata)
+
+        async def inspect(common: dict[str, Any]) -> ModelRecord:
+            recipe = await self._scheduler.run(INSPECT_MODEL, order, Ticket())
+            return ModelRecord(
+                **common, upload=order.upload, metadata=metadata, external_data=keys, recipe=recipe
+            )
+
+        files = {order.upload: file} | {key: external_data[file_name] for file_name, key in keys.items()}
+        # Names tell several files apart. A single file needs none.
+        return await self._add(
+            self._registry.models, files, list(keys) if len(keys) > 1 else [], [], name, metadata, inspect
+        )
+
+    async def add_dataset(
+        self, file: BinaryIO, name: str | None, metadata: DatasetMetadata
+    ) -> tuple[Described, bool]:
+        order = DatasetUpload(new_blob_key(), new_blob_key(), metadata)
+
+        async def convert(common: dict[str, Any]) -> DatasetRecord:
+            layout = await self._scheduler.run(CONVERT_DATASET, order, Ticket())
+            return DatasetRecord(
+                **common, upload=order.upload, metadata=metadata, table=order.table, layout=layout
+            )
+
+        return await self._add(
+            self._registry.datasets, {order.upload: file}, [], [order.table], name, metadata, convert
+        )
+
+    async def add_dataset_from(
+        self, source: str, name: str | None, metadata: DatasetMetadata
+    ) -> tuple[Described, bool]:
+        with tempfile.TemporaryFile() as copy:
+            file, settings = cast(BinaryIO, copy), self._settings
+            await asyncio.to_thread(copy_source, source, settings.sources, file, settings.max_upload_bytes)
+            return await self.add_dataset(file, name, metadata)
+
+    async def _add(
+        self,
+        shelf: Shelf[R],
+        files: dict[str, BinaryIO],
+        file_names: list[str],
+        derived_keys: list[str],
+        name: str | None,
+        metadata: Metadata,
+        build: Callable[[dict[str, Any]], Awaitable[R]],
+    ) -> tuple[Described, bool]:
+        if name is not None:
+            check_name(name)
+        entry_id, size = await asyncio.to_thread(
+            _identify, shelf.kind, list(files.values()), file_names, metadata
+        )
+        record, is_new = await asyncio.to_thread(shelf.adopt, entry_id, name), False
+        if record is None:
+            try:
+                for key, file in files.items():
+                    await asyncio.to_thread(self._registry.store.write, key, file)
+                now = datetime.now(UTC).isoformat(timespec="seconds")
+                record = await build(
+                    {"id": entry_id, "first_name": name, "created_at": now, "size_bytes": size}
+                )
+                is_new = await asyncio.to_thread(shelf.add, record)
+            finally:
+                if not is_new:
+                    await asyncio.to_thread(self._discard, shelf, entry_id, [*files, *derived_keys])
+        return _describe(record, await asyncio.to_thread(shelf.names), name), is_new
+
+    def _discard(self, shelf: Shelf[R], entry_id: str, keys: list[str]) -> None:
+        """If storage fails here, the sweep for orphans finishes the job."""
+        with suppress(*STORAGE_FAILURES):
+            # An interrupted write of the record may still have landed.
+            record = shelf.read(entry_id)
+            for key in set(keys) - set(record.blobs() if record else []):
+                self._registry.store.delete(key)
+
+    def describe(self, shelf: Shelf[R], reference: str) -> Described:
+        record, _ = shelf.find(reference)
+        return _describe(record, shelf.names(), None if reference == record.id else reference)
+
+    def page(self, shelf: Shelf[R], size: int, token: str) -> Page[Described]:
+        ids, names = [entry_id for entry_id in shelf.ids() if entry_id > token], shelf.names()
+        items = [
+            _describe(record, names, None) for entry_id in ids[:size] if (record := shelf.described(entry_id))
+        ]
+        return Page(items=items, next_page_token=ids[size - 1] if len(ids) > size else None)
+
+    async def features(self, model: str, dataset: str) -> list[FeatureInfo]:
+        found = await asyncio.to_thread(self._registry.find_pair, model, dataset)
+        return await self._scheduler.run(DESCRIBE_FEATURES, (found[0][0].id, found[1][0].id), Ticket())
+
+
+def _identify(kind: str, files: list[BinaryIO], file_names: list[str], metadata: Metadata) -> tuple[str, int]:
+    digests, size = [], 0
+    for file in files:
+        file.seek(0)
+        digests.append(hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest())
+        size += file.seek(0, io.SEEK_END)
+        file.seek(0)
+    said = orjson.dumps(
+        [digests, file_names, metadata.model_dump(exclude_defaults=True)], option=orjson.OPT_SORT_KEYS
+    )
+    return f"{kind[0]}_{hashlib.sha256(said).hexdigest()[:32]}", size
+
+
+def _describe(record: Record, names: dict[str, str], asked_as: str | None) -> Described:
+    own = [name for name, target in names.items() if target == record.id]
+    common = record.model_dump(include={"id", "created_at", "size_bytes", "metadata"})
+    common |= {"name": asked_as or next(iter(own), None), "names": own}
+    if isinstance(record, ModelRecord):
+        return Model(**common, **dict(record.recipe.description))
+    return Dataset(**common, **cast(DatasetRecord, record).layout.model_dump())

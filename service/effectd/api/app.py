@@ -1,0 +1,57 @@
+"""Builds the ASGI application around a service."""
+
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import FileResponse
+from starlette.staticfiles import StaticFiles
+
+from effectd.analyses.service import Service
+from effectd.api import openapi
+from effectd.api.analysis_routes import add_analysis_routes, add_job_routes
+from effectd.api.guards import Guards
+from effectd.api.observing import Observer
+from effectd.api.operations_routes import add_operations_routes
+from effectd.api.problems import METHODS, install_handlers
+from effectd.api.registry_routes import add_registry_routes
+
+STATIC = Path(__file__).parent / "static"
+DESCRIPTION = (
+    "Shows how an ONNX model's predictions depend on a feature, and how much rows disagree. "
+    "Register a model and a dataset, then name both in an analysis."
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    """The caller starts and closes the service."""
+    app = FastAPI(
+        title="effectd",
+        version=version("effectd"),
+        description=DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for add_routes in add_analysis_routes, add_job_routes, add_registry_routes, add_operations_routes:
+        add_routes(app, service)
+    for path, page in ("/", "index.html"), ("/docs", "docs.html"):
+        app.add_route(path, lambda _, page=page: FileResponse(STATIC / page), include_in_schema=False)  # type: ignore[misc]
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
+    install_handlers(app)
+
+    app.add_middleware(Guards, settings=service.settings)
+    if service.settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=service.settings.cors_origins,
+            allow_methods=METHODS,
+            allow_headers=["Authorization", *openapi.REQUEST_HEADERS],
+            expose_headers=["Location", "Retry-After", "X-Request-ID", *openapi.RESPONSE_HEADERS],
+        )
+    app.add_middleware(Observer, metrics=service.metrics)
+    return app

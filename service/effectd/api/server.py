@@ -1,0 +1,56 @@
+"""Runs the application under uvicorn, and drains it before it stops."""
+
+import socket
+from collections.abc import Awaitable, Callable
+
+import uvicorn
+
+from effectd.analyses.service import Service
+from effectd.api.app import create_app
+from effectd.api.guards import is_loopback
+from effectd.errors import Code, EffectdError
+from effectd.settings import Settings
+
+FirstJob = Callable[[Service], Awaitable[None]]
+# Longer than the idle time of common proxies, which would otherwise reuse a closing connection.
+KEEP_ALIVE_SECONDS = 75
+
+
+class Server(uvicorn.Server):
+    def __init__(self, settings: Settings, host: str, port: int, first_job: FirstJob | None = None) -> None:
+        if not (is_loopback(host) or settings.has_keys or settings.allow_open_network):
+            raise EffectdError(
+                Code.INVALID_PARAMETER,
+                f"Refusing to listen on {host} without keys. Set EFFECTD_API_KEYS or, on a network that you trust, "
+                "EFFECTD_ALLOW_OPEN_NETWORK=true.",
+            )
+        self._service, self._first_job = Service(settings), first_job
+        self._service.registry.open()
+        config = uvicorn.Config(
+            create_app(self._service),
+            host,
+            port,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._service.start(self._first_job)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Still listening, so that load balancers see the service unready and callers can collect their jobs.
+        seconds_left = await self._service.drain(
+            self._service.settings.drain_seconds, lambda: self.force_exit
+        )
+        self.config.timeout_graceful_shutdown = max(int(seconds_left), 1)
+        try:
+            await super().shutdown(sockets)
+        finally:
+            await self._service.close()

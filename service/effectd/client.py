@@ -1,0 +1,333 @@
+"""The Python client. Importing it loads neither onnxruntime nor numba."""
+
+import io
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, TypeVar, Unpack
+from urllib.parse import quote
+
+import httpx
+import orjson
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from effectd.formats import images
+from effectd.formats.records import as_records
+from effectd.formats.render import as_chart, render
+from effectd.schemas import results
+from effectd.schemas.operations import Info, Job, Problem
+from effectd.schemas.registry import Dataset, FeatureInfo, Model, Page
+from effectd.schemas.requests import Center, Format, Method, Scale
+
+if TYPE_CHECKING:
+    import pandas
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+File = str | os.PathLike[str] | bytes
+Texts = str | Sequence[str]
+Entry = TypeVar("Entry", Model, Dataset)
+R = TypeVar("R", bound="Drawable")
+QUICKEST_POLL, SLOWEST_POLL = 0.05, 0.5
+
+
+class ServiceError(Exception):
+    """The service refused or failed. The message is its `detail`."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.detail)
+        self.status, self.code, self.detail = problem.status, problem.code, problem.detail
+
+
+class Options(TypedDict, total=False):
+    """The API's optional parameters. The service refuses one that an analysis does not take."""
+
+    method: Method | Sequence[Method]
+    output: Texts
+    grid_size: int
+    bins: int
+    grid: Sequence[float | str]
+    center: Center
+    sample_size: int | Literal["all"]
+    seed: int
+    ice_lines: int
+    group_by: str
+    group_bins: int
+    filter: Texts
+    weight: str
+    confidence: float
+    scale: Scale
+    max_depth: int
+    min_rows: int
+    min_gain: float
+    top: int
+    tolerance: float
+
+
+class Drawable(BaseModel):
+    analysis: ClassVar[str]
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """The records of `format=rows`. Needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(as_records(self.analysis, self.model_dump()))
+
+    def to_chart(self) -> dict[str, Any]:
+        """A Vega-Lite specification."""
+        return as_chart(self.analysis, self.model_dump())
+
+    def to_image(self, form: Literal["svg", "png"] = "png") -> bytes:
+        return images.draw(render(self.analysis, self.model_dump(), form), form)
+
+    def _repr_svg_(self) -> str:
+        return self.to_image("svg").decode()
+
+
+class Effects(results.EffectsResult, Drawable):
+    analysis = "effects"
+
+
+class Summary(results.SummaryResult, Drawable):
+    analysis = "summary"
+
+
+class Surfaces(results.SurfacesResult, Drawable):
+    analysis = "surfaces"
+
+
+class Interactions(results.InteractionsResult, Drawable):
+    analysis = "interactions"
+
+
+class Regions(results.RegionsResult, Drawable):
+    analysis = "regions"
+
+
+class Checks(results.ChecksResult, Drawable):
+    analysis = "checks"
+
+
+class Client:
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 3600,
+        retries: int = 5,
+        on_progress: Callable[[float], None] | None = None,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        """`url` and `key` default to EFFECTD_URL and EFFECTD_KEY. `timeout` is the seconds to wait for one result.
+
+        A 429 or 503 is tried again `retries` times, after its `Retry-After`.
+        """
+        key = key or os.environ.get("EFFECTD_KEY")
+        self._timeout, self._retries, self._on_progress = timeout, retries, on_progress
+        self._http = httpx.Client(
+            base_url=url or os.environ.get("EFFECTD_URL") or DEFAULT_URL,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=10),
+            transport=transport,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, method: str, path: str, **arguments: Any) -> httpx.Response:
+        for retries_left in range(self._retries, -1, -1):
+            response = self._http.request(method, path, **arguments)
+            wait = response.headers.get("Retry-After", "")
+            if not (retries_left and response.status_code in (429, 503) and wait.isdecimal()):
+                break
+            time.sleep(min(int(wait), self._timeout))
+        if response.is_success:
+            return response
+        try:
+            problem = Problem.model_validate_json(response.content)
+        except ValidationError:
+            detail = f"{response.url.host} answered {response.status_code}, and not as effectd does. Check the URL."
+            problem = Problem(
+                title=response.reason_phrase,
+                status=response.status_code,
+                code="unexpected_answer",
+                detail=detail,
+            )
+        raise ServiceError(problem)
+
+    def _register(
+        self, kind: type[Entry], files: list[tuple[str, File]], metadata: dict[str, Any], **fields: str | None
+    ) -> Entry:
+        with ExitStack() as stack:
+            parts: list[Any] = [
+                (
+                    field,
+                    (field, file) if isinstance(file, bytes) else stack.enter_context(Path(file).open("rb")),
+                )
+                for field, file in files
+            ]
+            data = {field: text for field, text in fields.items() if text} | {
+                "metadata": _json(metadata).decode()
+            }
+            return kind.model_validate_json(self._send("POST", _path(kind), files=parts, data=data).content)
+
+    def register_model(
+        self, file: File, name: str | None = None, *, external_data: Sequence[File] = (), **metadata: Any
+    ) -> Model:
+        """Keywords are the model's metadata, such as `feature_names`. A `<file>.data` beside the file goes with it."""
+        if (
+            not external_data
+            and not isinstance(file, bytes)
+            and (beside := Path(f"{os.fspath(file)}.data")).is_file()
+        ):
+            external_data = [beside]
+        return self._register(
+            Model, [("file", file), *(("external_data", part) for part in external_data)], metadata, name=name
+        )
+
+    def register_dataset(
+        self,
+        table: "File | pandas.DataFrame | None" = None,
+        name: str | None = None,
+        *,
+        source: str | None = None,
+        **metadata: Any,
+    ) -> Dataset:
+        """From a path, bytes, a pandas or polars data frame, or a `source` in the operator's stores."""
+        files = (
+            []
+            if table is None
+            else [("file", table if isinstance(table, str | bytes | os.PathLike) else _parquet(table))]
+        )
+        return self._register(Dataset, files, metadata, name=name, source=source)
+
+    def _list(self, kind: type[Entry]) -> list[Entry]:
+        items, token = [], ""
+        while True:
+            page = Page[dict[str, Any]].model_validate_json(
+                self._send("GET", _path(kind), params={"page_token": token}).content
+            )
+            items += map(kind.model_validate, page.items)
+            if not (token := page.next_page_token or ""):
+                return items
+
+    def models(self) -> list[Model]:
+        return self._list(Model)
+
+    def datasets(self) -> list[Dataset]:
+        return self._list(Dataset)
+
+    def model(self, reference: str) -> Model:
+        return Model.model_validate_json(self._send("GET", _path(Model, reference)).content)
+
+    def dataset(self, reference: str) -> Dataset:
+        return Dataset.model_validate_json(self._send("GET", _path(Dataset, reference)).content)
+
+    def delete_model(self, reference: str) -> None:
+        self._send("DELETE", _path(Model, reference))
+
+    def delete_dataset(self, reference: str) -> None:
+        self._send("DELETE", _path(Dataset, reference))
+
+    def info(self) -> Info:
+        return Info.model_validate_json(self._send("GET", "/v1/info").content)
+
+    def features(self, model: str | Model, dataset: str | Dataset) -> list[FeatureInfo]:
+        content = self._send("GET", "/v1/features", params=_pair(model, dataset)).content
+        return TypeAdapter(list[FeatureInfo]).validate_json(content)
+
+    def fetch(
+        self,
+        analysis: str,
+        model: str | Model,
+        dataset: str | Dataset,
+        format: Format = "json",
+        **parameters: Any,
+    ) -> bytes:
+        """Any analysis in any format, as the service sends it. Waits for its job if there is one."""
+        body = _json({**_pair(model, dataset), "format": format, **parameters})
+        headers = {"Prefer": "respond-async, wait=1", "Content-Type": "application/json"}
+        deadline = time.monotonic() + self._timeout
+        response = self._send("POST", f"/v1/{analysis}", content=body, headers=headers)
+        while response.status_code == 202:
+            job = self._wait(Job.model_validate_json(response.content), deadline)
+            response = self._send("GET", f"/v1/jobs/{job.id}/result", headers=headers)
+        return response.content
+
+    def _wait(self, job: Job, deadline: float) -> Job:
+        pause = QUICKEST_POLL
+        while job.status in ("queued", "running"):
+            if time.monotonic() > deadline:
+                raise TimeoutError(
+                    f"Job {job.id} is {job.progress:.0%} done and goes on. Ask again to collect it."
+                )
+            if self._on_progress:
+                self._on_progress(job.progress)
+            time.sleep(pause := min(pause * 1.3, SLOWEST_POLL))
+            job = Job.model_validate_json(self._send("GET", f"/v1/jobs/{job.id}").content)
+        return job
+
+    def _analyse(self, kind: type[R], model: str | Model, dataset: str | Dataset, **parameters: Any) -> R:
+        return kind.model_validate_json(self.fetch(kind.analysis, model, dataset, **parameters))
+
+    def effects(
+        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **options: Unpack[Options]
+    ) -> Effects:
+        return self._analyse(Effects, model, dataset, feature=feature, **options)
+
+    def summary(
+        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **options: Unpack[Options]
+    ) -> Summary:
+        return self._analyse(Summary, model, dataset, feature=feature, **options)
+
+    def regions(
+        self, model: str | Model, dataset: str | Dataset, feature: str, **options: Unpack[Options]
+    ) -> Regions:
+        return self._analyse(Regions, model, dataset, feature=feature, **options)
+
+    def surfaces(
+        self, model: str | Model, dataset: str | Dataset, feature: Sequence[str], **options: Unpack[Options]
+    ) -> Surfaces:
+        return self._analyse(Surfaces, model, dataset, feature=feature, **options)
+
+    def interactions(
+        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **options: Unpack[Options]
+    ) -> Interactions:
+        return self._analyse(Interactions, model, dataset, feature=feature, **options)
+
+    def checks(
+        self, model: str | Model, dataset: str | Dataset, expected: Texts, **options: Unpack[Options]
+    ) -> Checks:
+        return self._analyse(Checks, model, dataset, expected=expected, **options)
+
+
+def _path(kind: type[Model] | type[Dataset], reference: str | None = None) -> str:
+    return f"/v1/{kind.__name__.lower()}s" + ("" if reference is None else f"/{quote(reference, safe='')}")
+
+
+def _pair(model: str | Model, dataset: str | Dataset) -> dict[str, str]:
+    return {"model": getattr(model, "id", str(model)), "dataset": getattr(dataset, "id", str(dataset))}
+
+
+def _json(value: object) -> bytes:
+    """Takes NumPy values, and any iterable such as a data frame's `columns`."""
+    return orjson.dumps(value, default=list, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _parquet(frame: Any) -> bytes:
+    buffer = io.BytesIO()
+    if hasattr(frame, "write_parquet"):
+        frame.write_parquet(buffer)
+    else:
+        # A column of mixed Python objects has no Parquet type. As text, the service types it like a CSV column.
+        mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype.name == "object"}
+        frame.astype(mixed).rename(columns=str).to_parquet(buffer, index=False)
+    return buffer.getvalue()

@@ -1,0 +1,87 @@
+"""Where a feature is evaluated: PDP points, ALE edges, and the windows of slopes."""
+
+import numpy as np
+
+from effectd.arrays import Array, Floats, Indices
+
+
+def distinct_counts(ordered: Floats) -> tuple[Floats, Indices]:
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+    return ordered[starts], np.diff(starts, append=len(ordered))
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((np.floor(values) == values).all())
+
+
+def numeric_grid(ordered: Floats, size: int) -> Floats:
+    """From sorted finite values."""
+    distinct, counts = distinct_counts(ordered)
+    if len(distinct) <= size:
+        return distinct
+    if counts.max() * 2 > len(ordered):
+        others = np.delete(distinct, counts.argmax())
+        ranks = np.round(np.linspace(len(others) - 1, 0, size - 1)).astype(np.intp)
+        return np.union1d(others[ranks], distinct[counts.argmax()])
+    positions = np.array([0.01, 0.99]) * (len(ordered) - 1)
+    below = positions.astype(np.intp)
+    low, high = ordered[below] + (positions - below) * (ordered[below + 1] - ordered[below])
+    points = np.linspace(low, high, size)
+    return np.unique(np.round(points) if is_whole(distinct) else points)
+
+
+def frequent_levels(counts: Array, size: int) -> Indices:
+    """The positions of the most frequent levels that occur, in their own order."""
+    ranked = np.argsort(-counts, kind="stable")[:size]
+    return np.sort(ranked[counts[ranked] > 0])
+
+
+def rank_edges(ordered: Floats, bins: int) -> Floats:
+    """The minimum, and the values of rank ⌈n·k/bins⌉ (Apley and Zhu 2020)."""
+    ranks = -(-len(ordered) * np.arange(1, bins + 1) // bins)
+    return np.unique(ordered[np.append(0, ranks - 1)])
+
+
+def ale_edges(ordered: Floats, bins: int) -> tuple[Floats, bool]:
+    """Also says whether ties forced extra edges from the distinct values."""
+    edges = rank_edges(ordered, bins)
+    if 2 * (len(edges) - 1) >= bins:
+        return edges, False
+    widened = np.union1d(edges, rank_edges(distinct_counts(ordered)[0], bins - (len(edges) - 1)))
+    return widened, len(widened) > len(edges)
+
+
+def nearest_point(points: Floats, values: Floats) -> Indices:
+    """A tie goes to the lower point. A gap gets -1."""
+    return np.where(np.isnan(values), -1, np.searchsorted(points[:-1] / 2 + points[1:] / 2, values))
+
+
+def bin_ending_at(edges: Floats, values: Floats) -> Indices:
+    """Bins are (low, high], and the minimum joins the first. Gaps and values outside get -1."""
+    is_inside = (values >= edges[0]) & (values <= edges[-1])
+    return np.where(is_inside, np.maximum(np.searchsorted(edges, values), min(1, len(edges) - 1)), -1)
+
+
+def level_point(points: Floats, level_count: int, values: Floats) -> Indices:
+    """Gaps and levels that are not on the grid get -1."""
+    positions = np.full(level_count + 1, -1)
+    positions[points.astype(np.intp)] = np.arange(len(points))
+    return np.asarray(positions[np.fmax(values, -1).astype(np.intp)])
+
+
+def slope_windows(points: Floats, ordered: Floats, size: int) -> tuple[Floats, Floats]:
+    """Around each point, a window as wide as the automatic grid's step there.
+
+    So windows leave no gap in which a tree's split could hide, and are wide enough for float32.
+    They stay within the data's range and, for whole numbers, on whole numbers.
+    """
+    automatic = numeric_grid(ordered, size)
+    gaps = np.diff(automatic) if len(automatic) > 1 else np.maximum(np.abs(automatic), 1.0) / 50
+    before = np.clip(np.searchsorted(automatic, points) - 1, 0, len(gaps) - 1)
+    after = np.clip(np.searchsorted(automatic, points, side="right") - 1, 0, len(gaps) - 1)
+    half = np.maximum(np.maximum(gaps[before], gaps[after]) / 2, 1e-7 * np.abs(points))
+    half = np.ceil(half) if is_whole(automatic) else half
+    is_inside = (points >= ordered[0]) & (points <= ordered[-1]) & (len(automatic) > 1)
+    ends = points - half, points + half
+    low, high = (np.where(is_inside, np.clip(end, ordered[0], ordered[-1]), end) for end in ends)
+    return low, high

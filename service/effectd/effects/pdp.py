@@ -1,0 +1,69 @@
+"""Partial dependence (Friedman 2001) and how much its lines disagree (Goldstein et al. 2015)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from effectd.arrays import Floats
+from effectd.effects.curve import Curve, noise_floor, share_of
+from effectd.effects.moments import Moments, over_rows, weighted_std
+from effectd.schemas.requests import Center
+
+
+def point_shares(totals: Floats) -> Floats:
+    """The weights w: each point's share of the rows, or equal if fewer than two points hold rows."""
+    return totals / totals.sum() if np.count_nonzero(totals) > 1 else np.full(len(totals), 1 / len(totals))
+
+
+def origin(lines: Floats, shares: Floats, center: Center) -> Floats:
+    """What centring takes from each line. Lines are [outputs, points, rows]."""
+    if center == "mean":
+        return (shares @ lines)[:, None]
+    return lines[:, :1] if center == "start" else np.zeros_like(lines[:, :1])
+
+
+def tally_lines(lines: Floats, shares: Floats, weights: Floats) -> dict[str, Floats]:
+    """Overwrites `lines`."""
+    levels = origin(lines, shares, "mean")
+    lines -= levels
+    return {"centred": over_rows(lines, weights).data, "levels": over_rows(levels, weights).data}
+
+
+def tally_slopes(slopes: Floats, weights: Floats) -> dict[str, Floats]:
+    """A slope has no level to take away."""
+    return {"centred": over_rows(slopes, weights).data, "levels": over_rows(0 * slopes[:, :1], weights).data}
+
+
+def tally_band(shown: Floats, weights: Floats) -> dict[str, Floats]:
+    """`shown` holds what each row adds to the curve as returned."""
+    return {"shown": over_rows(shown, weights).data, "shown_twice": over_rows(shown, weights**2).data}
+
+
+def finish(
+    tally: Mapping[str, Moments], shares: Floats, rows: int, center: Center, rounding: float, is_slope: bool
+) -> tuple[Curve, float]:
+    """One output's curve, and what centring took from it."""
+    centred, levels = tally["centred"], tally["levels"]
+    values = centred.mean + levels.mean
+    shift = float(origin(values[None, :, None], shares, center).item())
+    importance = float(np.sqrt(shares @ values**2)) if is_slope else weighted_std(centred.mean, shares)
+    score = float(np.sqrt(shares @ centred.variance))
+    floor = noise_floor(levels.magnitude + centred.magnitude, rounding)
+    has_effect = bool(np.hypot(importance, score) > floor)
+    disagreement = shares @ (centred.absolute / centred.weight) if has_effect else 0.0
+    error = None
+    if "shown" in tally:
+        squares = tally["shown_twice"].squares_about(tally["shown"].mean)
+        error = np.sqrt(squares * rows / max(rows - 1, 1)) / centred.weight
+    curve = Curve(
+        values=values - shift,
+        std=np.sqrt(centred.variance),
+        spread=centred.high - centred.low,
+        importance=importance * has_effect,
+        score=score * has_effect,
+        share=share_of(score**2, (score**2 + importance**2) * has_effect),
+        cancellation=share_of(disagreement - shares @ np.abs(centred.mean), disagreement),
+        has_effect=has_effect or centred.magnitude > floor,
+        error=error,
+    )
+    return curve, shift

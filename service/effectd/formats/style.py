@@ -1,0 +1,91 @@
+"""What all charts share. Users' text appears only as data and titles, never in a field name or an expression."""
+
+import textwrap
+from typing import Any
+
+from effectd.formats import Json
+
+# Okabe and Ito's palette, which readers with each kind of colour blindness can tell apart.
+PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+GREY = "#8a8f98"
+WIDTH, HEIGHT = 360, 240
+METHOD_NAMES = {
+    "pdp": "PDP",
+    "ice": "PDP with ICE lines",
+    "ale": "ALE",
+    "derivative": "Slope",
+    "rhale": "RHALE",
+}
+CONFIG = {
+    "font": "sans-serif",
+    "view": {"stroke": None},
+    "title": {
+        "anchor": "start",
+        "fontSize": 13,
+        "subtitleColor": "#50555e",
+        "subtitleFontSize": 11,
+        "frame": "group",
+    },
+    "axis": {
+        "gridColor": "#e8eaed",
+        "domainColor": GREY,
+        "tickColor": GREY,
+        "labelFontSize": 11,
+        "titleFontWeight": "normal",
+    },
+    "legend": {
+        "orient": "bottom",
+        "labelFontSize": 11,
+        "titleFontWeight": "normal",
+        "columns": 4,
+        "symbolOpacity": 1,
+    },
+    "concat": {"spacing": 32},
+}
+
+
+def printable(text: str) -> str:
+    """Control characters are not allowed in SVG."""
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def title(text: str, *subtitles: str) -> Json:
+    lines = [line for subtitle in subtitles for line in textwrap.wrap(printable(subtitle), 66)]
+    return {"text": textwrap.wrap(printable(text), 50, max_lines=4), "subtitle": lines}
+
+
+def number(field: str, axis_title: str | None, **more: Any) -> Json:
+    label = axis_title and printable(textwrap.shorten(axis_title, 60, placeholder="…"))
+    return {"field": field, "type": "quantitative", "title": label, **more}
+
+
+def label(field: str, axis_title: str | None, order: list[str], **more: Any) -> Json:
+    return {**number(field, axis_title), "type": "nominal", "scale": {"domain": order}, **more}
+
+
+def colours(names: list[str], legend_title: str | None) -> Json:
+    palette = {"range": PALETTE[: len(names)]} if len(names) <= len(PALETTE) else {"scheme": "viridis"}
+    legend = {"title": legend_title and printable(legend_title)} if len(names) > 1 else None
+    return {"field": "series", "type": "ordinal", "scale": {"domain": names, **palette}, "legend": legend}
+
+
+def layer(values: list[Json], mark: Json, **encoding: Json) -> Json:
+    """Records with a `note` get it as their tooltip and their text for screen readers."""
+    if values and "note" in values[0]:
+        encoding |= {
+            "tooltip": {"field": "note", "type": "nominal"},
+            "description": {"field": "note", "type": "nominal"},
+        }
+    else:
+        mark = {**mark, "aria": False}
+    return {"data": {"values": values}, "mark": mark, "encoding": encoding}
+
+
+def output_name(output: str, parameters: Json) -> str:
+    return output if parameters["scale"] == "response" else f"{parameters['scale']} of {output}"
+
+
+def series_name(entry: Json, parameters: Json) -> str:
+    """What tells an entry from the others of its feature."""
+    outputs = [entry["output"]] if len(parameters["output"]) > 1 or entry["group"] is None else []
+    return printable(", ".join([*outputs, *([] if entry["group"] is None else [entry["group"]])]))

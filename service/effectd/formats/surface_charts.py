@@ -1,0 +1,67 @@
+"""Surfaces as heat maps, faded where the data has no rows."""
+
+from itertools import pairwise, product
+
+from effectd.formats import Json
+from effectd.formats.style import METHOD_NAMES, WIDTH, label, layer, number, output_name, printable, title
+
+Tile = tuple[Json, tuple[int, ...]]
+"""Where a tile lies along one axis, and the grid points whose mean it shows. The last has its count."""
+
+
+def _axis(surface: Json, position: int, channel: str) -> tuple[list[Tile], Json]:
+    grid, name = surface["grid"][position], surface["features"][position]
+    is_ale = surface["method"] == "ale"
+    if surface["kinds"][position] == "categorical" or len(grid) == 1 or (len(grid) <= 12 and not is_ale):
+        labels = [printable(point) if isinstance(point, str) else f"{point:.10g}" for point in grid]
+        angle = -40 if channel == "x" and sum(map(len, labels)) > 45 else 0
+        encoding = label(
+            channel, name, labels if channel == "x" else labels[::-1], axis={"labelAngle": angle}
+        )
+        return [({channel: text}, (index,)) for index, text in enumerate(labels)], {channel: encoding}
+    bounds = grid if is_ale else [grid[0], *((low + high) / 2 for low, high in pairwise(grid)), grid[-1]]
+    tiles: list[Tile] = [
+        ({channel: low, f"{channel}2": high}, (index, index + 1) if is_ale else (index,))
+        for index, (low, high) in enumerate(pairwise(bounds))
+    ]
+    encoding = number(
+        channel, name, scale={"zero": False, "nice": False}, axis={"grid": False, "tickCount": 7}
+    )
+    return tiles, {channel: encoding, f"{channel}2": {"field": f"{channel}2"}}
+
+
+def _panel(surface: Json, parameters: Json) -> Json:
+    (across, x), (down, y) = _axis(surface, 0, "x"), _axis(surface, 1, "y")
+    cells = []
+    for (left, firsts), (top, seconds) in product(across, down):
+        value = sum(surface["values"][i][j] for i, j in product(firsts, seconds)) / (
+            len(firsts) * len(seconds)
+        )
+        count = surface["counts"][firsts[-1]][seconds[-1]]
+        cells.append(
+            {**left, **top, "value": value, "has_rows": count > 0, "note": f"{value:.4g} ({count:,} rows)"}
+        )
+    is_ale = surface["method"] == "ale"
+    color = number(
+        "value",
+        f"{'Joint effect' if is_ale else 'Prediction'} ({output_name(surface['output'], parameters)})",
+        scale={"scheme": "blueorange", "domainMid": 0} if is_ale else {"scheme": "viridis"},
+        legend={"orient": "bottom", "direction": "horizontal", "gradientLength": 240, "titleLimit": WIDTH},
+    )
+    opacity = {
+        "field": "has_rows",
+        "type": "ordinal",
+        "scale": {"domain": [False, True], "range": [0.3, 1]},
+        "legend": None,
+    }
+    heading = f"{' × '.join(surface['features'])}: {METHOD_NAMES[surface['method']]}"
+    group = "" if surface["group"] is None else f"{parameters['group_by']}: {surface['group']} · "
+    note = f"{group}{surface['rows_used']:,} rows" + (
+        "" if all(c["has_rows"] for c in cells) else " · faded cells hold no rows"
+    )
+    tiles = layer(cells, {"type": "rect"}, **x, **y, color=color, opacity=opacity)
+    return {"title": title(heading, note), "width": WIDTH, "height": 300, **tiles}
+
+
+def surfaces_panels(result: Json) -> list[Json]:
+    return [_panel(surface, result["parameters"]) for surface in result["surfaces"]]

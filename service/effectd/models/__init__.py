@@ -1,0 +1,1 @@
+"""ONNX files as things that predict: loading, signatures, engines, and binding to a table."""

@@ -1,0 +1,165 @@
+"""A model's feature joined to a table's column: which rows it can use, and how its values reach the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from effectd.arrays import Array, Floats, Mask
+from effectd.errors import Code, EffectdError, quoted
+from effectd.models.encoding import encode_numbers
+from effectd.models.recipe import Points
+from effectd.schemas.registry import Feature, FeatureKind
+from effectd.tables.names import as_number, spell
+from effectd.tables.table import MappedColumn
+from effectd.tables.variables import ALL, Rows, Variable, level_variable
+
+NEEDS_NUMBER = (
+    "the model takes it as a number. Correct the cell or, if the model takes category codes, register it with "
+    "`categories`"
+)
+
+
+@dataclass(frozen=True)
+class Flaws:
+    """Masks over some rows."""
+
+    gap: Mask
+    unknown: Mask
+    out_of_range: Mask
+
+
+@dataclass(frozen=True)
+class BoundFeature:
+    feature: Feature
+    variable: Variable
+    sent: Array | None = None
+    """For levels: what the model gets for each, and last for a gap."""
+    is_known: Mask | None = None
+    """Likewise."""
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+    @property
+    def kind(self) -> FeatureKind:
+        return "numeric" if self.variable.levels is None else "categorical"
+
+    @property
+    def number_range(self) -> tuple[float, float]:
+        dtype = self.feature.dtype
+        limits = np.finfo(dtype) if dtype.startswith("float") else np.iinfo(dtype)
+        return float(limits.min), float(np.nextafter(limits.max, 0) if dtype == "int64" else limits.max)
+
+    def as_seen(self, values: Floats) -> Floats:
+        """The values after rounding to the model's type."""
+        if self.sent is not None or self.feature.dtype not in ("float32", "float16"):
+            return values
+        with np.errstate(over="ignore"):
+            return values.astype(self.feature.dtype).astype(np.float64)
+
+    def encode(self, values: Floats) -> Points:
+        if self.sent is not None:
+            values = self.sent[_level_positions(values)]
+        if self.feature.dtype == "object":
+            return {self.feature.slots[0]: values}
+        with np.errstate(invalid="ignore", over="ignore"):
+            return encode_numbers(self.feature, values)
+
+    def flaws(self, values: Floats) -> Flaws:
+        gap, none = np.isnan(values), np.zeros(len(values), bool)
+        if self.is_known is not None:
+            return Flaws(gap, ~self.is_known[_level_positions(values)], none)
+        low, high = self.number_range
+        return Flaws(gap, none, (values < low) | (values > high))
+
+    def can_score(self, values: Floats) -> Mask:
+        """Whether the model takes each value, gaps aside."""
+        flaws = self.flaws(values)
+        return ~(flaws.out_of_range if self.feature.scores_unknown else flaws.out_of_range | flaws.unknown)
+
+    @cached_property
+    def is_flawless(self) -> bool:
+        flaws = self.flaws(self.values())
+        return not (flaws.gap.any() or flaws.unknown.any() or flaws.out_of_range.any())
+
+    def values(self, rows: Rows = ALL) -> Floats:
+        return self.variable.values(rows)
+
+
+def _level_positions(values: Floats) -> Array:
+    return np.fmax(values, -1).astype(np.intp)
+
+
+def bind_feature(name: str, feature: Feature, columns: list[MappedColumn]) -> BoundFeature:
+    column = columns[0]
+    if feature.encoding == "one_hot" and (len(columns) > 1 or column.name != name):
+        return _bind_one_hot(name, feature, columns)
+    if feature.encoding == "value" and feature.dtype != "object":
+        numbers = column.numbers(NEEDS_NUMBER)
+        if not feature.dtype.startswith("float"):
+            _require_whole(name, feature, numbers)
+        if not feature.categorical and column.kind != "boolean":
+            return BoundFeature(feature, Variable(name, numbers))
+    return _bind_levels(feature, column)
+
+
+def _require_whole(name: str, feature: Feature, numbers: Floats) -> None:
+    is_wrong = (np.floor(numbers) < numbers) | ((feature.dtype == "bool") & ((numbers < 0) | (numbers > 1)))
+    if is_wrong.any():
+        row = int(np.argmax(is_wrong))
+        raise EffectdError(
+            Code.COLUMN_MISMATCH,
+            f"Column {name!r} has {spell(numbers[row])} in row {row + 1}, but the model takes it as {feature.dtype}, "
+            "which would change it. Round the column, or export the model with a float input.",
+        )
+
+
+def _bind_levels(feature: Feature, column: MappedColumn) -> BoundFeature:
+    known = feature.levels or []
+    variable, positions = level_variable(column, known, ordered=feature.encoding != "value")
+    levels = variable.levels or []
+    is_known = np.array([position is not None or feature.levels is None for position in positions] + [True])
+    # Known categories that the column lacks are in no row's lookup.
+    present = np.unique(_level_positions(variable.lookup if variable.lookup is not None else np.zeros(0)))
+    present = present[present >= 0]
+    if len(present) and not is_known[present].any():
+        raise EffectdError(
+            Code.COLUMN_MISMATCH,
+            f"The model knows none of the values in column {column.name!r}: {quoted(levels[i] for i in present)}. "
+            f"It knows {quoted(known)}. Use the labels that it was trained on.",
+        )
+    labels = [
+        level if position is None else known[position]
+        for level, position in zip(levels, positions, strict=True)
+    ]
+    if feature.dtype == "object":
+        sent = np.array([*labels, feature.missing_text], object)
+    elif feature.encoding == "value":
+        sent = np.array([*map(as_number, labels), None], np.float64)
+    else:
+        sent = np.array([*positions, None], np.float64)
+    return BoundFeature(feature, variable, sent, is_known)
+
+
+def _bind_one_hot(name: str, feature: Feature, columns: list[MappedColumn]) -> BoundFeature:
+    levels = feature.levels or []
+    numbers = [column.numbers(NEEDS_NUMBER) for column in columns]
+    has_base, invalid, gap = len(levels) > len(columns), len(levels), len(levels) + 1
+    codes = np.full(len(numbers[0]), len(columns) if has_base else invalid, np.int32)
+    total = np.zeros(len(codes))
+    for position, values in enumerate(numbers):
+        codes[values == 1] = position
+        total += np.where(values == 0, 0, 1 + np.abs(values - 1))
+    codes[total > 1] = invalid
+    codes[np.isnan(total)] = gap
+    if (codes >= invalid).all():
+        raise EffectdError(
+            Code.COLUMN_MISMATCH,
+            f"No row has exactly one 1 among the `one_hot` columns of {name!r}: {quoted(c.name for c in columns)}.",
+        )
+    lookup = np.append(np.arange(invalid + 1.0), np.nan)
+    variable = Variable(name, codes, lookup, [*levels, "(no 1 and no `base`, or not one 1)"])
+    sent = np.append(np.arange(float(invalid)), [np.nan, np.nan])
+    return BoundFeature(feature, variable, sent, np.arange(gap + 1) != invalid)

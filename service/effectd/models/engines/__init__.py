@@ -1,0 +1,22 @@
+"""Ways to evaluate a graph. An engine changes the time, never the numbers beyond rounding."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from effectd.arrays import Floats
+from effectd.models.recipe import Columns, Points
+
+Sweep = Callable[[Columns], Floats]
+"""Gives a new array of scores, shaped [columns, points, rows]."""
+
+
+class Engine(Protocol):
+    rows_per_block: int
+    """How many rows a sweep does best with."""
+
+    def sweep(self, points: Points) -> Sweep:
+        """Scores rows with some slots overridden at each point. With no points, as they are."""
+
+
+class Unsupported(Exception):
+    """Why a fast engine does not fit a graph."""

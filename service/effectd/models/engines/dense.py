@@ -1,0 +1,99 @@
+"""The engine for linear models and networks: the first layer is a row's part plus a point's part."""
+
+import numpy as np
+from onnx import NodeProto
+
+from effectd.arrays import Array, Floats
+from effectd.models.engines import Sweep, Unsupported, hinges
+from effectd.models.engines.cut import Front, Tail
+from effectd.models.engines.layers import read_layers
+from effectd.models.graph import Graph
+from effectd.models.recipe import Columns, Points
+
+# With fewer points than this, multiplying out each one is quicker than following the switches.
+FEWEST_POINTS_FOR_HINGES = 6
+WIDEST_THIRD_LAYER = 16
+HINGE_ROWS = 256
+
+
+class DenseEngine:
+    rows_per_block = 2048
+
+    def __init__(self, graph: Graph, core: NodeProto, front: Front) -> None:
+        self._front = front
+        self._dtype = np.dtype(np.float32) if core.op_type == "LinearRegressor" else front.dtype
+        if self._dtype not in (np.float32, np.float64):
+            raise Unsupported(f"its layers work in {self._dtype}")
+        layers = read_layers(graph, core, front.width)
+        self._layers = layers[:2] if len(layers[-1].bias) > WIDEST_THIRD_LAYER else layers
+        self._after_first = Tail(graph, layers[0].output, self._dtype)
+        self._after_last = Tail(graph, self._layers[-1].output, self._dtype)
+
+    def sweep(self, points: Points) -> Sweep:
+        changed, values = self._front.on_points(points)
+        is_line = (
+            len(changed) == 1 and values.shape[1] >= FEWEST_POINTS_FOR_HINGES and np.isfinite(values).all()
+        )
+        if len(self._layers) > 1 and is_line:
+            return self._along_hinges(points, int(changed[0]), values[0])
+        first = self._layers[0]
+        # A linear model is cheap enough to sum in float64.
+        dtype = np.dtype(np.float64) if self._after_first.is_empty else self._dtype
+        by_point = (values.T.astype(np.float64) @ first.weights[changed] + first.bias).astype(dtype)
+        weights = first.weights.astype(dtype)
+
+        def score(columns: Columns) -> Floats:
+            by_row = self._rows(columns, points, changed, 0).astype(dtype, copy=False) @ weights
+            if self._after_first.is_empty:
+                return np.asarray(np.ascontiguousarray(by_row.T)[:, None, :] + by_point.T[:, :, None])
+            return _as_sweep(np.stack([self._after_first.on_matrix(by_row + point) for point in by_point]))
+
+        return score
+
+    def _rows(self, columns: Columns, points: Points, changed: Array | int, value: float) -> Array:
+        rows = np.array(self._front.on_rows(columns, points).T, self._dtype)
+        rows[:, changed] = value
+        return rows
+
+    def _along_hinges(self, points: Points, column: int, values: Array) -> Sweep:
+        first, second, third = (
+            np.ascontiguousarray(weights, self._dtype)
+            for weights in (
+                self._layers[0].weights,
+                self._layers[1].weights,
+                self._layers[2].weights.T if len(self._layers) > 2 else np.zeros((0, 1)),
+            )
+        )
+        biases = [layer.bias.astype(self._dtype) for layer in self._layers]
+        order = np.argsort(values)
+        steps = (values[order] - values[order[0]]).astype(self._dtype)
+        direction = first[column]
+        slope_by_unit = direction[:, None] * second
+
+        def score_some(rows: Array) -> Array:
+            hidden = rows @ first + biases[0]
+            offsets = np.maximum(hidden, 0) @ second + biases[1]
+            slopes = (hidden > 0).astype(self._dtype) @ slope_by_unit
+            out = np.empty((len(steps), len(rows), len(biases[-1])), self._dtype)
+            hinges.run(hidden, direction, steps, second, offsets, slopes, third, out)
+            if len(third):
+                out += biases[2]
+            # The kernel's comparisons would hide a row that is not finite.
+            out[:, ~np.isfinite(offsets.sum(axis=1))] = np.nan
+            return self._after_last.on_matrix(out.reshape(-1, out.shape[2])).reshape(
+                len(steps), len(rows), -1
+            )
+
+        def score(columns: Columns) -> Floats:
+            rows = self._rows(columns, points, column, values[order[0]])
+            parts = [
+                score_some(rows[start : start + HINGE_ROWS]) for start in range(0, len(rows), HINGE_ROWS)
+            ]
+            return _as_sweep(np.concatenate(parts, axis=1)[np.argsort(order)])
+
+        return score
+
+
+def _as_sweep(scores: Array) -> Floats:
+    """From [points, rows, columns] to [columns, points, rows]."""
+    return np.array(scores.transpose(2, 0, 1), np.float64, order="C")

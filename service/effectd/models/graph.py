@@ -1,0 +1,177 @@
+"""An ONNX graph that can be cut and rewritten. Nothing here reads a path named inside a model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError, Message
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from effectd.arrays import Array
+from effectd.errors import Code, EffectdError, quoted
+
+TREE_OPERATORS = frozenset({"TreeEnsembleRegressor", "TreeEnsembleClassifier", "TreeEnsemble"})
+
+
+def invalid_model(detail: str) -> EffectdError:
+    return EffectdError(Code.INVALID_MODEL, detail)
+
+
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    """An attribute as text, a number or an array. `<name>_as_tensor` counts as `<name>`."""
+    for found in node.attribute:
+        if found.name not in (name, f"{name}_as_tensor"):
+            continue
+        match found.type:
+            case AttributeProto.INTS:
+                return np.array(found.ints, np.int64)
+            case AttributeProto.FLOATS:
+                return np.array(found.floats, np.float32)
+            case AttributeProto.STRINGS:
+                return [text.decode() for text in found.strings]
+            case AttributeProto.STRING:
+                return found.s.decode()
+            case AttributeProto.TENSOR:
+                return numpy_helper.to_array(found.t)
+        return helper.get_attribute_value(found)
+    return default
+
+
+def reads(node: NodeProto) -> set[str]:
+    """The tensors that a node uses, including from inside its branches and loops."""
+    names = set(node.input)
+    for found in node.attribute:
+        if found.type == AttributeProto.GRAPH:
+            names.update(output.name for output in found.g.output)
+            names.update(*map(reads, found.g.node))
+    return names - {""}
+
+
+def messages(root: Message, kind: type[Any]) -> Iterator[Any]:
+    """Every message of a kind, at any depth."""
+    if isinstance(root, kind):
+        yield root
+    for field, value in root.ListFields():
+        if field.message_type is not None:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from messages(child, kind)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The nodes that lead from `inputs` to one `output`. Declared shapes, often wrong, are left out."""
+
+    source: ModelProto
+    inputs: list[ValueInfoProto]
+    all_nodes: list[NodeProto]
+    initializers: dict[str, TensorProto]
+    output: str
+
+    @classmethod
+    def of(cls, model: ModelProto, output: str) -> "Graph":
+        initializers = {tensor.name: tensor for tensor in model.graph.initializer}
+        inputs = [info for info in model.graph.input if info.name not in initializers]
+        return cls(model, inputs, list(model.graph.node), initializers, output)
+
+    @cached_property
+    def producers(self) -> dict[str, NodeProto]:
+        given = {info.name for info in self.inputs}
+        return {name: node for node in self.all_nodes for name in node.output if name and name not in given}
+
+    @cached_property
+    def nodes(self) -> list[NodeProto]:
+        """Only those that the output needs, each after those that it reads."""
+        needs: dict[int, list[int]] = {}
+        found: dict[int, NodeProto] = {}
+        waiting = [self.producers[self.output]] if self.output in self.producers else []
+        while waiting:
+            node = waiting.pop()
+            if id(node) not in found:
+                parents = [self.producers[name] for name in sorted(reads(node)) if name in self.producers]
+                found[id(node)], needs[id(node)] = node, [id(parent) for parent in parents]
+                waiting += parents
+        try:
+            return [found[key] for key in TopologicalSorter(needs).static_order()]
+        except CycleError:
+            raise invalid_model("The model's graph has a cycle. Export it again.") from None
+
+    @cached_property
+    def tensors_read(self) -> set[str]:
+        return {self.output}.union(*map(reads, self.nodes))
+
+    def constant(self, name: str) -> Array | None:
+        if name in self.initializers:
+            return numpy_helper.to_array(self.initializers[name])
+        node = self.producers.get(name)
+        if node is not None and node.op_type == "Constant" and node.attribute:
+            return np.asarray(attribute(node, node.attribute[0].name))
+        return None
+
+    def ending_at(self, output: str) -> "Graph":
+        return replace(self, output=output)
+
+    def starting_at(self, tensor: str, dtype: np.dtype[Any]) -> "Graph":
+        kind = helper.np_dtype_to_tensor_dtype(dtype)
+        return replace(self, inputs=[helper.make_tensor_value_info(tensor, kind, None)])
+
+    def with_nodes(self, nodes: Iterable[NodeProto]) -> "Graph":
+        """Adds nodes, which replace earlier ones with the same outputs."""
+        return replace(self, all_nodes=[*self.all_nodes, *nodes])
+
+    def serialize(self) -> bytes:
+        model = ModelProto(
+            ir_version=max(4, self.source.ir_version),
+            opset_import=self.source.opset_import,
+            functions=self.source.functions,
+        )
+        model.graph.name = "model"
+        model.graph.input.extend(self.inputs)
+        model.graph.node.extend(self.nodes)
+        model.graph.initializer.extend(
+            tensor for name, tensor in self.initializers.items() if name in self.tensors_read
+        )
+        model.graph.sparse_initializer.extend(self.source.graph.sparse_initializer)
+        passed_through = [info for info in self.inputs if info.name == self.output]
+        model.graph.output.extend(passed_through or [ValueInfoProto(name=self.output)])
+        return bytes(model.SerializeToString())
+
+
+def parse_model(content: bytes, external_data: Mapping[str, bytes]) -> ModelProto:
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError:
+        model = ModelProto()
+    if not model.graph.output:
+        raise invalid_model(
+            "The file is not an ONNX model, or is cut short. Export the model to ONNX and upload that."
+        )
+    _embed(model, external_data)
+    return model
+
+
+def _embed(model: ModelProto, files: Mapping[str, bytes]) -> None:
+    outside = [
+        (tensor, {entry.key: entry.value for entry in tensor.external_data})
+        for tensor in messages(model, TensorProto)
+        if tensor.data_location == TensorProto.EXTERNAL
+    ]
+    named = {PurePosixPath(place.get("location", "")).name for _, place in outside}
+    if len(named) == len(files) == 1:
+        files = dict(zip(named, files.values(), strict=True))  # The only file needs no matching name.
+    if absent := sorted(named - set(files)):
+        raise invalid_model(
+            f"The model keeps its weights in {quoted(absent)}. Upload each such file in an `external_data` field."
+        )
+    for tensor, place in outside:
+        name = PurePosixPath(place.get("location", "")).name
+        offset, length = place.get("offset", "0"), place.get("length", "0")
+        if not (offset.isdecimal() and length.isdecimal()) or int(offset) + int(length) > len(files[name]):
+            raise invalid_model(f"The external data {name!r} is cut short, or belongs to another model.")
+        tensor.raw_data = files[name][int(offset) : int(offset) + int(length) if "length" in place else None]
+        tensor.data_location = TensorProto.DEFAULT
+        del tensor.external_data[:]

@@ -1,0 +1,164 @@
+"""Which columns a model takes, and which output holds its scores."""
+
+import json
+from dataclasses import replace
+
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from effectd.errors import quoted, suggestion
+from effectd.models.graph import Graph, attribute, invalid_model
+from effectd.models.recipe import Batching, Input
+from effectd.schemas.registry import ModelMetadata
+
+FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+INPUT_TYPES: dict[int, str] = {
+    TensorProto.FLOAT: "float32",
+    TensorProto.DOUBLE: "float64",
+    TensorProto.FLOAT16: "float16",
+    TensorProto.INT64: "int64",
+    TensorProto.INT32: "int32",
+    TensorProto.INT16: "int16",
+    TensorProto.INT8: "int8",
+    TensorProto.UINT8: "uint8",
+    TensorProto.BOOL: "bool",
+    TensorProto.STRING: "object",
+}
+LABEL_ATTRIBUTES = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
+
+
+def read_inputs(graph: Graph, metadata: ModelMetadata) -> list[Input]:
+    names = [info.name for info in graph.inputs]
+    if not names:
+        raise invalid_model("The model has no inputs.")
+    for name in set(metadata.inputs) - set(names):
+        raise invalid_model(
+            f"`inputs` names {name!r}, which the model does not have. {suggestion(name, names)}"
+        )
+    columns = dict(metadata.inputs)
+    if len(names) == 1 and not columns and (listed := metadata.feature_names or _names_in_file(graph.source)):
+        columns[names[0]] = listed
+    inputs = [_read_input(info, columns.get(info.name), len(names)) for info in graph.inputs]
+    if len({given.batch for given in inputs} - {None}) > 1:
+        raise invalid_model(
+            "The model's inputs have different numbers of rows. Only tabular models can be explained."
+        )
+    return inputs
+
+
+def _names_in_file(model: ModelProto) -> list[str]:
+    text = next((entry.value for entry in model.metadata_props if entry.key == "feature_names"), "")
+    try:
+        names = json.loads(text)
+    except ValueError:
+        names = text.split(",") if text else []
+    return [str(name).strip() for name in names] if isinstance(names, list) else []
+
+
+def _read_input(info: ValueInfoProto, columns: list[str] | None, input_count: int) -> Input:
+    tensor = info.type.tensor_type
+    shape = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
+    shape = shape if tensor.HasField("shape") else [None, None]
+    if tensor.elem_type not in INPUT_TYPES or len(shape) not in (1, 2):
+        raise invalid_model(
+            f"Input {info.name!r} is not tabular. Each input must be a tensor of numbers or text shaped [rows] or "
+            f"[rows, columns]; this one has {len(shape)} dimensions or another type."
+        )
+    width = 1 if len(shape) == 1 else shape[1]
+    if columns is None and width != 1:
+        field = "`feature_names`" if input_count == 1 else f'`inputs`, as {{"{info.name}": [columns]}},'
+        raise invalid_model(
+            f"Input {info.name!r} is a matrix of {width or 'several'} columns, and the file does not name them. "
+            f"Give {field} in the metadata, in the order used for training."
+        )
+    if columns is not None and width not in (None, len(columns)):
+        raise invalid_model(
+            f"Input {info.name!r} takes {width} column(s), but `feature_names` or `inputs` lists {len(columns)}. "
+            "List exactly the columns used for training."
+        )
+    return Input(
+        name=info.name,
+        dtype=INPUT_TYPES[tensor.elem_type],
+        columns=columns or [info.name],
+        is_vector=len(shape) == 1,
+        batch=shape[0],
+    )
+
+
+def choose_output(model: ModelProto, wanted: str | None) -> str:
+    names = [info.name for info in model.graph.output]
+    if wanted is not None:
+        if wanted not in names:
+            raise invalid_model(f"The model has no output {wanted!r}. {suggestion(wanted, names)}")
+        return wanted
+    scores = [
+        info.name
+        for info in model.graph.output
+        if info.type.tensor_type.elem_type in (*FLOAT_TYPES, TensorProto.UNDEFINED)
+    ]
+    if not scores:
+        raise invalid_model(
+            f"The model gives only labels ({quoted(names)}), and an average of labels means nothing. Export it with "
+            "probabilities or scores, or name a numeric output in `output_tensor`."
+        )
+    return min(scores, key=lambda name: ("label" in name.lower(), "prob" not in name.lower()))
+
+
+def scores_graph(model: ModelProto, output: str) -> Graph:
+    """The graph that gives this output as a plain tensor: without ZipMap, which is slow."""
+    graph = Graph.of(model, output)
+    for node in reversed(graph.nodes):
+        if node.op_type == "ZipMap" and node.input:
+            return graph.ending_at(node.input[0])
+        if node.op_type != "Identity":
+            break
+    return graph
+
+
+def class_labels(model: ModelProto, output: str, width: int) -> list[str] | None:
+    graph = Graph.of(model, output)
+    candidates = [attribute(node, name) for node in reversed(graph.nodes) for name in LABEL_ATTRIBUTES]
+    # Without a classifier node, the labels are the constant that the best score indexes.
+    candidates += [
+        graph.constant(node.input[0])
+        for node in graph.all_nodes
+        if node.op_type == "ArrayFeatureExtractor"
+        and len(node.input) == 2
+        and node.input[1] in graph.producers
+        and graph.producers[node.input[1]].op_type == "ArgMax"
+    ]
+    for labels in candidates:
+        if labels is not None and len(labels) == width > 1:
+            texts = [str(label) for label in labels]
+            if len(set(texts)) == width:
+                return texts
+    return None
+
+
+def with_batching(graph: Graph, inputs: list[Input], batching: Batching) -> Graph:
+    """Frees a fixed batch size: in the inputs (`relaxed`), and in Reshape nodes too (`reshaped`)."""
+    if batching in ("free", "fixed"):
+        return graph
+    freed = [
+        helper.make_tensor_value_info(info.name, info.type.tensor_type.elem_type, None)
+        for info in graph.inputs
+    ]
+    graph = replace(graph, inputs=freed)
+    if batching == "relaxed":
+        return graph
+    rewritten = []
+    for node in graph.nodes:
+        shape = graph.constant(node.input[1]) if node.op_type == "Reshape" and len(node.input) == 2 else None
+        if shape is None or shape.size == 0 or shape[0] != fixed_batch(inputs):
+            continue
+        name = f"{node.output[0]}/any_batch"
+        shape = shape.copy()
+        shape[0] = 0 if -1 in shape else -1
+        rewritten += [
+            helper.make_node("Constant", [], [name], value=numpy_helper.from_array(shape)),
+            helper.make_node("Reshape", [node.input[0], name], node.output),
+        ]
+    return graph.with_nodes(rewritten)
+
+
+def fixed_batch(inputs: list[Input]) -> int | None:
+    return next((given.batch for given in inputs if given.batch), None)

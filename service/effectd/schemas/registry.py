@@ -1,0 +1,137 @@
+"""What users say about a model or dataset when they register it, and what they are told back."""
+
+import codecs
+from collections import Counter
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from effectd.errors import quoted
+
+FeatureKind = Literal["numeric", "categorical"]
+ColumnKind = Literal["number", "boolean", "text"]
+
+
+def _distinct(values: list[str]) -> list[str]:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise ValueError(f"{quoted(repeated)} is listed twice")
+    return values
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is no text encoding; try 'utf-8' or 'cp1252'") from None
+
+
+Label = Annotated[
+    str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)
+]
+Names = Annotated[list[Label], Field(min_length=1), AfterValidator(_distinct)]
+
+
+class Metadata(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class OneHot(Metadata):
+    columns: Names = Field(description="The 0/1 columns, one for each level.")
+    base: str | None = Field(None, description="The label of a dropped level: the one where all are 0.")
+
+
+class ModelMetadata(Metadata):
+    feature_names: Names | None = Field(None, description="Column order of a single matrix input.")
+    inputs: dict[str, Names] = Field({}, description="Each input's columns, for several matrix inputs.")
+    categories: dict[str, Names] = Field({}, description="Labels in code order, where the model takes codes.")
+    categorical: list[str] = Field([], description="Features whose numbers are unordered levels.")
+    one_hot: dict[str, OneHot] = Field({}, description="Columns that together encode one feature.")
+    accepts_missing: list[str] | None = Field(None, description="The features whose gaps the model handles.")
+    output_tensor: str | None = Field(None, description="The ONNX output to explain. Default: the scores.")
+    classes: Names | None = Field(None, description="Labels for that output's columns.")
+    link: Literal["sigmoid", "softmax", "exp"] | None = Field(None, description="Applied to each prediction.")
+
+
+class DatasetMetadata(Metadata):
+    columns: Names | None = Field(None, description="Names, for a file with no header.")
+    header_line: int | None = Field(
+        None, ge=1, le=1000, description="The line that holds the header, from 1."
+    )
+    delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")
+    decimal: Literal[".", ","] | None = None
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
+    sheet: int | str | None = Field(None, description="A workbook's sheet: its name, or its position from 0.")
+
+
+class Feature(BaseModel):
+    """One feature as the model takes it."""
+
+    name: str
+    dtype: str = Field(description="The NumPy type of its input.", examples=["float32"])
+    slots: list[int] = Field(description="Its positions among all input columns; several if one-hot.")
+    encoding: Literal["value", "code", "one_hot"] = "value"
+    one_hot_columns: list[str] = []
+    categorical: bool = False
+    levels: list[str] | None = Field(None, description="The categories that the model knows.")
+    scores_unknown: bool = Field(True, description="Whether it can score other categories.")
+    accepts_missing: bool = False
+    missing_text: str = Field("", description="What a text input is sent for a gap.")
+
+
+class ModelDescription(BaseModel):
+    features: list[Feature]
+    output_tensor: str
+    outputs: list[str] = Field(description="Class labels or output names.")
+    classifier: bool
+    engine: str = Field(examples=["trees"])
+    engine_reason: str = Field(description="Why this engine was chosen.")
+
+
+class Column(BaseModel):
+    name: str
+    kind: ColumnKind
+    missing: int
+    distinct: int = Field(description="Distinct values, as they are written.")
+
+
+class DatasetDescription(BaseModel):
+    rows: int
+    columns: list[Column]
+    notes: list[str] = Field(description="How the file was read, and anything left out.")
+
+
+class Registered(BaseModel):
+    id: str = Field(description="A digest of the bytes and the metadata.")
+    name: str | None
+    names: list[str] = Field(description="Every name that points here.")
+    created_at: str
+    size_bytes: int
+
+
+class Model(ModelDescription, Registered):
+    metadata: ModelMetadata
+
+
+class Dataset(DatasetDescription, Registered):
+    metadata: DatasetMetadata
+
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_page_token: str | None
+
+
+class FeatureInfo(BaseModel):
+    """A model's feature as it stands in a dataset."""
+
+    feature: str
+    column: str | None = Field(description="Null for a feature made of one-hot columns.")
+    kind: FeatureKind
+    min: float | None
+    max: float | None
+    levels: list[str] | None = Field(description="At most the 1,000 most frequent.")
+    missing: int

@@ -1,0 +1,180 @@
+"""The answers of the analyses. What does not apply is null, and NaN never appears."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from effectd.schemas.registry import FeatureKind
+from effectd.schemas.requests import Center, Method
+
+Grid = list[float] | list[str]
+Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "is missing", "is not missing"]
+
+
+class Notice(BaseModel):
+    """A warning: a reason to read a result with care."""
+
+    code: str = Field(examples=["average_hides_effect"])
+    detail: str
+
+
+class Reference(BaseModel):
+    id: str
+    name: str | None
+
+
+class Result(BaseModel):
+    model: Reference
+    dataset: Reference
+    parameters: dict[str, Any] = Field(description="Every value used, defaults included.")
+
+
+class Measured(BaseModel):
+    output: str = Field(description="The class label or output name.")
+    group: str | None = Field(description="The `group_by` value or bin.")
+    rows_used: int
+    rows_skipped: int = Field(description="Sampled rows that could not be used. A warning says why.")
+    engine: str = Field(description="The path that ran. It changes the time, never the numbers.")
+    warnings: list[Notice]
+
+
+class Heterogeneity(BaseModel):
+    score: float = Field(description="How much rows disagree, in the output's units.", examples=[2.5])
+    share: float = Field(description="The part of the feature's effect that differs between rows, 0 to 1.")
+    cancellation: float = Field(description="The part that the average erases, 0 to 1.")
+    peak_at: float | str | None = Field(description="Where rows disagree most.")
+
+
+class MissingPoint(BaseModel):
+    value: float = Field(description="The mean prediction with the feature missing.")
+    count: int = Field(description="Used rows that lack the feature.")
+
+
+class IceLines(BaseModel):
+    row_ids: list[int] = Field(description="Positions in the dataset, from 0.")
+    lines: list[list[float]]
+
+
+class Effect(Measured):
+    """One curve. Every per-point array has the grid's length."""
+
+    feature: str = Field(examples=["x1"])
+    kind: FeatureKind
+    method: Method
+    center: Center
+    grid: Grid = Field(description="Points, levels or ALE edges.", examples=[[-2, -1, 0, 1, 2]])
+    values: list[float] = Field(description="The curve.", examples=[[0, 0, 0, 0, 0]])
+    std: list[float | None] = Field(description="Disagreement between rows; not a confidence band.")
+    spread: list[float] | None = Field(description="Highest minus lowest centred line. Null for ALE.")
+    counts: list[int] = Field(description="Used rows nearest each point, or in the bin that ends there.")
+    lower: list[float] | None = Field(
+        description="With `confidence`: the band for sampling error in the rows."
+    )
+    upper: list[float] | None
+    missing: MissingPoint | None
+    ice: IceLines | None
+    importance: float = Field(description="Standard deviation of the curve over the data.")
+    heterogeneity: Heterogeneity
+
+
+class EffectsResult(Result):
+    effects: list[Effect] = Field(description="One entry per feature, method, output and group.")
+
+
+class FeatureSummary(Measured):
+    feature: str
+    kind: FeatureKind
+    influence: float = Field(description="√(importance² + score²): the sort key.")
+    importance: float
+    heterogeneity: Heterogeneity
+    monotonicity: Literal["increasing", "decreasing", "flat", "mixed"] | None = Field(
+        description="The direction of the PDP. Null for a categorical feature."
+    )
+
+
+class SummaryResult(Result):
+    features: list[FeatureSummary] = Field(description="Most influential first.")
+
+
+class Surface(Measured):
+    features: list[str]
+    kinds: list[FeatureKind]
+    method: Literal["pdp", "ale"]
+    grid: list[Grid]
+    values: list[list[float]] = Field(description="`values[i][j]` is at `grid[0][i]` and `grid[1][j]`.")
+    counts: list[list[int]] = Field(
+        description="Used rows nearest each point, or in the cell that ends there."
+    )
+
+
+class SurfacesResult(Result):
+    surfaces: list[Surface]
+
+
+class Interaction(BaseModel):
+    output: str
+    group: str | None
+    h: float = Field(description="Friedman's H, as the square root.")
+    strength: float = Field(description="The root of H's numerator, in the output's units.")
+
+
+class OverallInteraction(Interaction):
+    feature: str
+
+
+class PairInteraction(Interaction):
+    features: list[str]
+
+
+class InteractionsResult(Result):
+    overall: list[OverallInteraction] = Field(description="Each feature with all others, strongest first.")
+    pairs: list[PairInteraction] = Field(description="Greatest `strength` first.")
+    rows_used: int
+    rows_skipped: int
+    engine: str
+    warnings: list[Notice]
+
+
+class Condition(BaseModel):
+    feature: str
+    op: Operator
+    value: float | str | list[str] | None
+    or_missing: bool = Field(description="Rows that lack the feature meet the condition too.")
+
+
+class Region(BaseModel):
+    conditions: list[Condition]
+    filter: list[str] = Field(description="The conditions as `filter` values.")
+    rows: int
+    effect: Effect
+    other_outputs: list[Effect] = Field(description="With several outputs, the curves after the first.")
+
+
+class RegionsResult(Result):
+    feature: str
+    regions: list[Region]
+    heterogeneity_before: float = Field(description="`score` over all rows.")
+    heterogeneity_after: float = Field(
+        description="Root mean square of the regions' scores, by their weight."
+    )
+
+
+class Difference(BaseModel):
+    row_id: int
+    expected: float
+    predicted: float
+
+
+class Check(Measured):
+    expected: str = Field(description="The column of scores.")
+    passed: bool
+    max_difference: float
+    rows_differing: int
+    worst: list[Difference] = Field(description="Up to 20 of the rows that differ, worst first.")
+
+
+class ChecksResult(Result):
+    passed: bool
+    max_difference: float = Field(description="The largest over all checks.")
+    rows_differing: int = Field(description="The most in any one check.")
+    checks: list[Check]

@@ -1,0 +1,39 @@
+"""What is stored about each model and dataset. A change here needs a new format version and a migration."""
+
+from pydantic import BaseModel
+
+from effectd.models.recipe import Recipe
+from effectd.schemas.registry import DatasetMetadata, ModelMetadata
+from effectd.tables.table import TableLayout
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    id: str
+    first_name: str | None
+    created_at: str
+    size_bytes: int
+    upload: str
+    """The key of the file as it was uploaded."""
+
+    def blobs(self) -> list[str]:
+        return [self.upload]
+
+
+class ModelRecord(Record):
+    metadata: ModelMetadata
+    external_data: dict[str, str]
+    recipe: Recipe
+
+    def blobs(self) -> list[str]:
+        return [self.upload, *self.external_data.values()]
+
+
+class DatasetRecord(Record):
+    metadata: DatasetMetadata
+    table: str
+    layout: TableLayout
+
+    def blobs(self) -> list[str]:
+        return [self.upload, self.table]

@@ -1,0 +1,187 @@
+"""Models and datasets by id and by name.
+
+Blobs are written first, under keys of their own, and the record last: an entry exists once its record does.
+Names are read from storage on every request, so no replica acts on one that has moved.
+"""
+
+import hashlib
+import re
+import threading
+import time
+import uuid
+from typing import Generic, TypeVar
+
+import orjson
+from cachetools import LRUCache
+
+from effectd.errors import Code, EffectdError, suggestion
+from effectd.storage.records import FORMAT_VERSION, DatasetRecord, ModelRecord, Record
+from effectd.storage.stores import PARTIAL, Store
+
+R = TypeVar("R", bound=Record)
+ID = re.compile(r"[md]_[0-9a-f]{32}")
+FORMAT_KEY = "format.json"
+ORPHAN_SECONDS = 24 * 3600
+
+
+def check_name(name: str) -> None:
+    if (
+        len(name) > 128
+        or not name.isprintable()
+        or name != name.strip()
+        or not name.strip(".")
+        or "/" in name
+    ):
+        problem = "use up to 128 printable characters, with no '/' and no outer spaces"
+    elif ID.fullmatch(name):
+        problem = "it looks like an id"
+    else:
+        return
+    raise EffectdError(Code.INVALID_PARAMETER, f"{name[:140]!r} cannot be a `name`: {problem}.")
+
+
+def new_blob_key() -> str:
+    return f"blobs/{uuid.uuid4().hex}"
+
+
+class Shelf(Generic[R]):
+    def __init__(self, store: Store, kind: str, record_type: type[R], not_found: Code) -> None:
+        self.kind, self._store, self._record_type, self._not_found = kind, store, record_type, not_found
+        self._descriptions: LRUCache[str, R] = LRUCache(256)
+        self._cache_lock, self._change_lock = threading.Lock(), threading.Lock()
+
+    def _record_key(self, entry_id: str) -> str:
+        return f"{self.kind}s/{entry_id}.json"
+
+    def _name_key(self, name: str) -> str:
+        # Hashed, so that any name is a safe file name, also where letter case is ignored.
+        return f"{self.kind}-names/{hashlib.sha256(name.encode(errors='replace')).hexdigest()}.json"
+
+    def _target(self, name: str) -> str | None:
+        content = self._store.read(self._name_key(name))
+        return str(orjson.loads(content)["id"]) if content else None
+
+    def read(self, entry_id: str) -> R | None:
+        """From storage. Unlike a record from `find`, its blob keys are current."""
+        content = self._store.read(self._record_key(entry_id))
+        return self._record_type.model_validate_json(content) if content else None
+
+    def find(self, reference: str) -> tuple[R, str | None]:
+        """By id or name: the record, and a name that points to it now."""
+        is_id = ID.fullmatch(reference)
+        entry_id = reference if is_id else self._target(reference)
+        record = (
+            self.described(entry_id) if entry_id and self._store.exists(self._record_key(entry_id)) else None
+        )
+        if record is None:
+            raise self.missing(reference)
+        if not is_id:
+            return record, reference
+        return record, record.first_name if record.first_name and self._target(
+            record.first_name
+        ) == record.id else None
+
+    def described(self, entry_id: str) -> R | None:
+        with self._cache_lock:
+            record = self._descriptions.get(entry_id)
+        if record is None and (record := self.read(entry_id)):
+            with self._cache_lock:
+                self._descriptions[entry_id] = record
+        return record
+
+    def missing(self, reference: str) -> EffectdError:
+        if not self._store.exists(FORMAT_KEY):
+            return EffectdError(
+                Code.STORAGE_UNAVAILABLE, "The registry is gone from storage. Ask the operator."
+            )
+        names = [] if ID.fullmatch(reference) else sorted(self.names(most=200))
+        hint = suggestion(reference, names) if names else f"Register one with POST /v1/{self.kind}s."
+        return EffectdError(self._not_found, f"No {self.kind} {reference[:140]!r}. {hint}")
+
+    def ids(self) -> list[str]:
+        keys = self._store.list(f"{self.kind}s")
+        return sorted(found[0] for key in keys if (found := ID.search(key)))
+
+    def names(self, most: int | None = None) -> dict[str, str]:
+        """Each name's id, the most recently set first."""
+        written = self._store.list(f"{self.kind}-names")
+        contents = map(self._store.read, sorted(written, key=written.__getitem__, reverse=True)[:most])
+        return {pointer["name"]: pointer["id"] for pointer in map(orjson.loads, filter(None, contents))}
+
+    def adopt(self, entry_id: str, name: str | None) -> R | None:
+        """If the content is already here, points the name at it."""
+        with self._change_lock:
+            if (record := self.read(entry_id)) and name:
+                self._point(name, entry_id)
+            return record
+
+    def add(self, record: R) -> bool:
+        """False if the same content was added meanwhile. Its blobs are then not needed."""
+        key = self._record_key(record.id)
+        with self._change_lock:
+            is_new = self._store.write(key, record.model_dump_json().encode(), replace=False)
+            try:
+                if record.first_name:
+                    self._point(record.first_name, record.id)
+            except BaseException:
+                if is_new:
+                    self._store.delete(key)
+                raise
+        self._forget(record.id)
+        return is_new
+
+    def _point(self, name: str, entry_id: str) -> None:
+        self._store.write(self._name_key(name), orjson.dumps({"name": name, "id": entry_id}))
+
+    def _forget(self, entry_id: str) -> None:
+        with self._cache_lock:
+            self._descriptions.pop(entry_id, None)
+
+    def delete(self, reference: str) -> None:
+        """Deleting by name leaves the content in place while another name points to it."""
+        with self._change_lock:
+            entry_id = self.find(reference)[0].id
+            names = [name for name, target in self.names().items() if target == entry_id]
+            is_shared = reference in names and len(names) > 1
+            for name in [reference] if is_shared else names:
+                self._store.delete(self._name_key(name))
+            if not is_shared and (record := self.read(entry_id)):
+                self._store.delete(self._record_key(entry_id))
+                self._forget(entry_id)
+                for key in record.blobs():
+                    self._store.delete(key)
+
+
+class Registry:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.models = Shelf(store, "model", ModelRecord, Code.MODEL_NOT_FOUND)
+        self.datasets = Shelf(store, "dataset", DatasetRecord, Code.DATASET_NOT_FOUND)
+
+    def open(self) -> None:
+        if not self.store.exists(FORMAT_KEY):
+            self.store.write(FORMAT_KEY, orjson.dumps({"version": FORMAT_VERSION}), replace=False)
+        version = orjson.loads(self.store.read(FORMAT_KEY) or b"{}").get("version")
+        if version != FORMAT_VERSION:
+            raise EffectdError(
+                Code.STORAGE_UNAVAILABLE,
+                f"The storage has format {version}, and this effectd reads format {FORMAT_VERSION}. Upgrade effectd.",
+            )
+
+    def find_pair(
+        self, model: str, dataset: str
+    ) -> tuple[tuple[ModelRecord, str | None], tuple[DatasetRecord, str | None]]:
+        return self.models.find(model), self.datasets.find(dataset)
+
+    def is_reachable(self) -> bool:
+        return self.store.exists(FORMAT_KEY)
+
+    def remove_orphans(self) -> None:
+        """Removes what a killed upload left, once no other replica can still be working on it."""
+        written = self.store.list("blobs") | self.store.list(PARTIAL)
+        old = {key for key, when in written.items() if when < time.time() - ORPHAN_SECONDS}
+        for shelf in (self.models, self.datasets) if old else ():
+            for entry_id in shelf.ids():
+                old -= set(record.blobs()) if (record := shelf.read(entry_id)) else set()
+        for key in old:
+            self.store.delete(key)

@@ -1,0 +1,1 @@
+"""Files to typed columns, and rows picked by conditions on them."""

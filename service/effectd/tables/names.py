@@ -1,0 +1,69 @@
+"""How a name or a label that a person typed is matched to a known one."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+# Not "none": real tables use it as a category.
+GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})
+TRUTH_WORDS = {"false": 0.0, "true": 1.0}
+
+
+def loose_name(name: str) -> str:
+    """A column's name without case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", loose_label(name)) or name
+
+
+def loose_label(label: str) -> str:
+    return unicodedata.normalize("NFC", label).strip().casefold()
+
+
+def alike(wanted: str, names: Iterable[str]) -> list[str]:
+    """The exact name if it is there, else all that differ only in case, spacing and punctuation."""
+    known = list(names)
+    if wanted in known:
+        return [wanted]
+    loose = loose_name(wanted)
+    return [name for name in known if loose_name(name) == loose]
+
+
+def as_number(text: str) -> float | None:
+    try:
+        number = float(TRUTH_WORDS.get(loose_label(text), text))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and "_" not in text else None
+
+
+def spell(number: float) -> str:
+    """The shortest text that reads back as the number."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def natural_order(label: str) -> tuple[bool, float, str]:
+    number = as_number(label)
+    return number is None, number or 0.0, loose_label(label)
+
+
+class LabelIndex:
+    """Finds a label exactly, else without case and outer spaces, else by the number that it spells."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._exact = {label: position for position, label in enumerate(labels)}
+        self._loose: dict[str | float | None, list[int]] = defaultdict(list)
+        for position, label in enumerate(labels):
+            self._loose[loose_label(label)].append(position)
+            if (number := as_number(label)) is not None:
+                self._loose[number].append(position)
+
+    def find_all(self, text: str, number: float | None = None) -> list[int]:
+        if text in self._exact:
+            return [self._exact[text]]
+        found = self._loose.get(loose_label(text))
+        return found or self._loose.get(as_number(text) if number is None else number, [])
+
+    def find(self, text: str, number: float | None = None) -> int | None:
+        found = self.find_all(text, number)
+        return found[0] if len(found) == 1 else None

@@ -1,0 +1,1 @@
+"""What runs inside a worker. Only this package loads models and reads tables."""

@@ -1,0 +1,51 @@
+"""Turns `group_by` into labelled rules."""
+
+import numpy as np
+
+from effectd.arrays import Floats
+from effectd.effects.grids import distinct_counts, rank_edges
+from effectd.errors import Code, EffectdError
+from effectd.schemas.requests import MOST_PLAIN_NUMBERS
+from effectd.tables.conditions import Rule
+from effectd.tables.names import spell
+from effectd.tables.variables import Variable
+from effectd.workers.messages import Subset
+
+
+def subsets_of(variable: Variable, values: Floats, bins: int, most: int) -> list[Subset]:
+    """From the column's values in the whole filtered table."""
+    name, ordered = variable.name, np.sort(values[~np.isnan(values)])
+    distinct = distinct_counts(ordered)[0] if len(ordered) else ordered
+    if variable.levels is None and len(distinct) > max(MOST_PLAIN_NUMBERS, bins):
+        subsets = _binned(name, ordered, bins)
+    else:
+        labels = [
+            spell(value) if variable.levels is None else variable.levels[int(value)]
+            for value in distinct[: most + 1]
+        ]
+        subsets = [Subset(label, (Rule(name, "==", (label,)),)) for label in labels]
+    if len(subsets) > most:
+        raise EffectdError(
+            Code.TOO_LARGE,
+            f"`group_by={name}` gives more than the limit of {most} groups. Choose another column, or `filter` it.",
+        )
+    return subsets + (
+        [Subset("(missing)", (Rule(name, "is missing"),))] if len(ordered) < len(values) else []
+    )
+
+
+def _binned(name: str, ordered: Floats, bins: int) -> list[Subset]:
+    # A value that fills a whole bin at either end becomes a group of its own.
+    ends = ordered[-(-len(ordered) * np.arange(1, bins + 1) // bins) - 1]
+    edges = rank_edges(ordered, bins)
+    if ends[0] == ordered[0]:
+        edges = np.append(ordered[0], edges)
+    elif ends[-2] == ordered[-1]:
+        edges = np.union1d(edges, ordered[ordered < ordered[-1]][-1:])
+    subsets = []
+    for low, high in zip(edges[:-1], edges[1:], strict=True):
+        rules = [Rule.compare(name, ">", low)] if subsets and np.isfinite(low) else []
+        rules += [Rule.compare(name, "<=", high)] if np.isfinite(high) else []
+        label = f"{'(' if subsets else '['}{spell(low)}, {spell(high)}]"
+        subsets.append(Subset(label, tuple(rules)))
+    return subsets

@@ -1,0 +1,94 @@
+"""Runs one part of a computation.
+
+Rows are cut into segments by their number alone, and a part is a run of segments. So the sums, and the order
+in which they merge, are the same for any number of workers.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from effectd.arrays import Floats, Indices
+from effectd.tasks.selection import Group, Selection, are_scorable
+from effectd.tasks.workspace import workspace
+from effectd.workers.messages import Measurement, Part, Spec, Tally, Track
+from effectd.workers.tallies import merge_tallies
+
+VALUES_PER_BLOCK = 2_000_000
+PREDICTIONS_PER_BLOCK = 16_384
+VALUES_IN_ALL_SEGMENTS = 400_000
+MOST_SEGMENTS = 1024
+
+
+class Unscorable(Exception):
+    def __init__(self, rows: Indices) -> None:
+        self.rows: list[int] = rows.tolist()
+
+
+def require_scorable(predictions: Floats, rows: Indices) -> None:
+    if not (scorable := are_scorable(predictions)).all():
+        raise Unscorable(rows[~scorable])
+
+
+class Study(Protocol):
+    """A plan for one spec, and the way to sum up a block of its rows."""
+
+    selection: Selection
+    groups: list[Group]
+    points: int
+    """Predictions per row."""
+    cells: int
+    """Sums per output."""
+
+    def tracks(self) -> list[Track]: ...
+
+    def tally(self, group: int, rows: Indices) -> Tally: ...
+
+
+def run_part(kind: Callable[[Selection, Spec], Study], part: Part[Spec]) -> Measurement:
+    spec: Any = part.spec
+    space, key = workspace(), (part.run, spec, part.screen)
+    if key not in space.studies:
+        space.studies[key] = kind(space.selection(spec.scope, part.screen), spec)
+    study = cast(Study, space.studies[key])
+    segments = [(group, blocks) for group in range(len(study.groups)) for blocks in _segments(study, group)]
+    first, last = (len(segments) * index // part.count for index in (part.index, part.index + 1))
+
+    measurement = Measurement()
+    for group, blocks in segments[first:last]:
+        total: list[Tally] = []
+        for rows in blocks:
+            try:
+                total = [merge_tallies([*total, study.tally(group, rows)])]
+            except Unscorable as failure:
+                measurement.unscorable += failure.rows
+        measurement.tallies += [(group, tally) for tally in total]
+    if part.index == 0 and not measurement.unscorable:
+        try:
+            measurement.tracks = study.tracks()
+        except Unscorable as failure:
+            measurement.unscorable += failure.rows
+    return measurement
+
+
+def block_rows(study: Study) -> int:
+    model = study.selection.pairing.model
+    description = model.recipe.description
+    slots = sum(len(given.columns) for given in model.recipe.inputs)
+    wanted = max(model.engine.rows_per_block, PREDICTIONS_PER_BLOCK // study.points)
+    return max(1, min(wanted, VALUES_PER_BLOCK // max(study.points * len(description.outputs), slots)))
+
+
+def blocks_of(rows: Indices, size: int) -> Iterator[Indices]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _segments(study: Study, group: int) -> list[Iterator[Indices]]:
+    rows, size = study.groups[group].rows, block_rows(study)
+    sums = study.cells * len(study.selection.scope.outputs) * len(study.groups)
+    count = min(-(-len(rows) // size), max(2, min(VALUES_IN_ALL_SEGMENTS // sums, MOST_SEGMENTS)))
+    # An even number shares out better. Bitsets want whole words of 64 rows.
+    count += count % 2 if len(rows) > size // 4 else 0
+    length = int(np.ceil(len(rows) / count / 64)) * 64 if len(rows) > 64 * count else -(-len(rows) // count)
+    return [blocks_of(segment, size) for segment in blocks_of(rows, length)]

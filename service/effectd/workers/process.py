@@ -1,0 +1,68 @@
+"""The life of a worker process, in either pool."""
+
+import ctypes
+import os
+import pkgutil
+import signal
+import sys
+
+from effectd import logs
+from effectd.errors import Code, EffectdError
+from effectd.settings import Settings
+from effectd.storage.stores import STORAGE_FAILURES, storage_error
+from effectd.workers.messages import TASKS
+
+PR_SET_PDEATHSIG = 1
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def import_tasks() -> None:
+    """Loads the tasks and compiles their kernels. They sit in a layer above this one, so they are found by name."""
+    for function in TASKS:
+        pkgutil.resolve_name(f"effectd.tasks.{function}")
+    pkgutil.resolve_name("effectd.tasks.workspace:warm_up")()
+
+
+def prepare(settings: Settings) -> None:
+    # A signal to the whole process group must not end a worker while the service drains.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logs.configure(settings.log_level)
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if hasattr(libc, "mallopt"):
+            # Blocks of a few megabytes come and go all the time. Reusing them saves a page fault per 4 kB.
+            libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+            libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
+    import_tasks()
+    pkgutil.resolve_name("effectd.tasks.workspace:open_workspace")(settings)
+    if sys.platform == "linux":
+        import resource
+
+        # Unlike the limit on address space, this one leaves out mapped tables.
+        resource.setrlimit(resource.RLIMIT_DATA, (settings.worker_memory_bytes, settings.worker_memory_bytes))
+
+
+def execute(function: str, order: object) -> object:
+    try:
+        return pkgutil.resolve_name(f"effectd.tasks.{function}")(order)
+    except EffectdError:
+        raise
+    except MemoryError:
+        pkgutil.resolve_name("effectd.tasks.workspace:forget_all")()
+        raise EffectdError(
+            Code.OUT_OF_MEMORY,
+            "The work needs more memory than a worker may use. Use a smaller model, table or request, "
+            "or raise EFFECTD_WORKER_MEMORY_BYTES.",
+        ) from None
+    except STORAGE_FAILURES as error:
+        raise storage_error(error) from None
+    except Exception as error:
+        logs.log_crash("task_failed", error)
+        raise EffectdError(
+            Code.INTERNAL, "The computation failed unexpectedly. The service's log says where."
+        ) from None
+
+
+def process_id() -> int:
+    return os.getpid()
