@@ -156,10 +156,7 @@ class Client:
         except ValidationError:
             detail = f"{response.url.host} answered {response.status_code}, and not as effectd does. Check the URL."
             problem = Problem(
-                title=response.reason_phrase,
-                status=response.status_code,
-                code="unexpected_answer",
-                detail=detail,
+                title=response.reason_phrase, status=response.status_code, code="unexpected_answer", detail=detail
             )
         raise ServiceError(problem)
 
@@ -168,26 +165,17 @@ class Client:
     ) -> Entry:
         with ExitStack() as stack:
             parts: list[Any] = [
-                (
-                    field,
-                    (field, file) if isinstance(file, bytes) else stack.enter_context(Path(file).open("rb")),
-                )
+                (field, (field, file) if isinstance(file, bytes) else stack.enter_context(Path(file).open("rb")))
                 for field, file in files
             ]
-            data = {field: text for field, text in fields.items() if text} | {
-                "metadata": _json(metadata).decode()
-            }
+            data = {field: text for field, text in fields.items() if text} | {"metadata": _json(metadata).decode()}
             return kind.model_validate_json(self._send("POST", _path(kind), files=parts, data=data).content)
 
     def register_model(
         self, file: File, name: str | None = None, *, external_data: Sequence[File] = (), **metadata: Any
     ) -> Model:
         """Keywords are the model's metadata, such as `feature_names`. A `<file>.data` beside the file goes with it."""
-        if (
-            not external_data
-            and not isinstance(file, bytes)
-            and (beside := Path(f"{os.fspath(file)}.data")).is_file()
-        ):
+        if not external_data and not isinstance(file, bytes) and (beside := Path(f"{os.fspath(file)}.data")).is_file():
             external_data = [beside]
         return self._register(
             Model, [("file", file), *(("external_data", part) for part in external_data)], metadata, name=name
@@ -210,7 +198,8 @@ class Client:
         return self._register(Dataset, files, metadata, name=name, source=source)
 
     def _list(self, kind: type[Entry]) -> list[Entry]:
-        items, token = [], ""
+        items: list[Entry] = []
+        token = ""
         while True:
             page = Page[dict[str, Any]].model_validate_json(
                 self._send("GET", _path(kind), params={"page_token": token}).content
@@ -245,12 +234,7 @@ class Client:
         return TypeAdapter(list[FeatureInfo]).validate_json(content)
 
     def fetch(
-        self,
-        analysis: str,
-        model: str | Model,
-        dataset: str | Dataset,
-        format: Format = "json",
-        **parameters: Any,
+        self, analysis: str, model: str | Model, dataset: str | Dataset, format: Format = "json", **parameters: Any
     ) -> bytes:
         """Any analysis in any format, as the service sends it. Waits for its job if there is one."""
         body = _json({**_pair(model, dataset), "format": format, **parameters})
@@ -266,9 +250,7 @@ class Client:
         pause = QUICKEST_POLL
         while job.status in ("queued", "running"):
             if time.monotonic() > deadline:
-                raise TimeoutError(
-                    f"Job {job.id} is {job.progress:.0%} done and goes on. Ask again to collect it."
-                )
+                raise TimeoutError(f"Job {job.id} is {job.progress:.0%} done and goes on. Ask again to collect it.")
             if self._on_progress:
                 self._on_progress(job.progress)
             time.sleep(pause := min(pause * 1.3, SLOWEST_POLL))
@@ -288,9 +270,7 @@ class Client:
     ) -> Summary:
         return self._analyse(Summary, model, dataset, feature=feature, **options)
 
-    def regions(
-        self, model: str | Model, dataset: str | Dataset, feature: str, **options: Unpack[Options]
-    ) -> Regions:
+    def regions(self, model: str | Model, dataset: str | Dataset, feature: str, **options: Unpack[Options]) -> Regions:
         return self._analyse(Regions, model, dataset, feature=feature, **options)
 
     def surfaces(
@@ -303,9 +283,7 @@ class Client:
     ) -> Interactions:
         return self._analyse(Interactions, model, dataset, feature=feature, **options)
 
-    def checks(
-        self, model: str | Model, dataset: str | Dataset, expected: Texts, **options: Unpack[Options]
-    ) -> Checks:
+    def checks(self, model: str | Model, dataset: str | Dataset, expected: Texts, **options: Unpack[Options]) -> Checks:
         return self._analyse(Checks, model, dataset, expected=expected, **options)
 
 

@@ -29,29 +29,19 @@ def _rentals() -> tuple[Floats, Floats]:
     feels_like = temperature + 0.04 * (humidity - 60) - 0.1 * (wind - 12) + random.normal(0, 1, ROWS)
 
     def peak(at: float, width: float) -> Floats:
-        return np.exp(-(((hour - at) / width) ** 2) / 2)
+        return np.asarray(np.exp(-(((hour - at) / width) ** 2) / 2))
 
-    by_hour = np.where(
-        working_day, 420 * peak(8, 1.1) + 460 * peak(17.5, 1.5) + 90 * peak(13, 4), 400 * peak(14, 3.2)
-    )
-    comfort = (
-        0.45 + 0.35 * np.exp(-(((feels_like - 22) / 9) ** 2)) + 0.3 * np.exp(-(((temperature - 22) / 9) ** 2))
-    )
+    by_hour = np.where(working_day, 420 * peak(8, 1.1) + 460 * peak(17.5, 1.5) + 90 * peak(13, 4), 400 * peak(14, 3.2))
+    comfort = 0.45 + 0.35 * np.exp(-(((feels_like - 22) / 9) ** 2)) + 0.3 * np.exp(-(((temperature - 22) / 9) ** 2))
     mean = (15 + by_hour) * comfort * np.array([1, 0.9, 0.55])[weather] * (1 - 0.006 * wind)
-    features = np.stack([hour, working_day, temperature, feels_like, humidity, wind, weather], axis=1).round(
-        1
-    )
+    features = np.stack([hour, working_day, temperature, feels_like, humidity, wind, weather], axis=1).round(1)
     return features, random.poisson(mean).astype(np.float64)
 
 
 def _boost(features: Floats, target: Floats) -> list[tuple[int, int, int, float, float]]:
     """Gradient-boosted trees as (tree, node, column, threshold, leaf value). Node n's children are 2n+1 and 2n+2."""
-    cuts = [
-        np.unique(np.quantile(column, np.arange(1, CUTS) / CUTS, method="lower")) for column in features.T
-    ]
-    bins = np.stack(
-        [np.searchsorted(own, column) for own, column in zip(cuts, features.T, strict=True)], axis=1
-    )
+    cuts = [np.unique(np.quantile(column, np.arange(1, CUTS) / CUTS, method="lower")) for column in features.T]
+    bins = np.stack([np.searchsorted(own, column) for own, column in zip(cuts, features.T, strict=True)], axis=1)
     slots, residuals, nodes = bins + CUTS * np.arange(len(cuts)), target - target.mean(), []
 
     def below(rows: Indices, values: Array) -> Array:
@@ -60,14 +50,9 @@ def _boost(features: Floats, target: Floats) -> list[tuple[int, int, int, float,
 
     def grow(tree: int, node: int, rows: Indices) -> None:
         if node < 2**DEPTH - 1:
-            counts, sums = (
-                below(rows, np.ones(len(rows))),
-                below(rows, residuals[rows] - residuals[rows].mean()),
-            )
+            counts, sums = (below(rows, np.ones(len(rows))), below(rows, residuals[rows] - residuals[rows].mean()))
             gains = (
-                sums**2
-                / np.maximum(counts * (len(rows) - counts), 1)
-                * (np.minimum(counts, len(rows) - counts) >= 25)
+                sums**2 / np.maximum(counts * (len(rows) - counts), 1) * (np.minimum(counts, len(rows) - counts) >= 25)
             )
             column, cut = divmod(int(gains.argmax()), CUTS)
             if gains.max() > 0:

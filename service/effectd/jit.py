@@ -14,12 +14,7 @@ def compiled(function: Function) -> Function:
 
 def vectorised(function: Function) -> Function:
     """Lets sums be reordered. NaN and infinity keep their meaning."""
-    options = {
-        "cache": True,
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"reassoc", "contract", "nsz"},
-    }
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
     return cast(Function, numba.njit(**options)(function))
 
 

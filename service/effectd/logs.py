@@ -25,11 +25,7 @@ def configure(level: str) -> None:
         structlog.processors.TimeStamper(fmt="iso"),
     ]
     structlog.configure(
-        processors=[
-            _add_request_id,
-            *stamp,
-            structlog.processors.JSONRenderer(orjson.dumps),
-        ],
+        processors=[_add_request_id, *stamp, structlog.processors.JSONRenderer(orjson.dumps)],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
         cache_logger_on_first_use=True,
@@ -37,9 +33,7 @@ def configure(level: str) -> None:
     # Libraries log through the standard module; give their warnings the same shape.
     handler = logging.StreamHandler()
     handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            processor=structlog.processors.JSONRenderer(), foreign_pre_chain=stamp
-        )
+        structlog.stdlib.ProcessorFormatter(processor=structlog.processors.JSONRenderer(), foreign_pre_chain=stamp)
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
 

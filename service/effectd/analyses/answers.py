@@ -48,9 +48,7 @@ class Answer:
 
 
 class Answers:
-    def __init__(
-        self, settings: Settings, registry: Registry, cache: Cache, jobs: Jobs, metrics: Metrics
-    ) -> None:
+    def __init__(self, settings: Settings, registry: Registry, cache: Cache, jobs: Jobs, metrics: Metrics) -> None:
         self.is_draining = False
         self._settings, self._registry, self._cache, self._jobs, self._metrics = (
             settings,
@@ -103,23 +101,14 @@ class Answers:
         """The answer or, if it takes over `seconds`, the job that goes on. `fresh` recomputes."""
         deadline, job_id, plan = time.monotonic() + seconds, f"j_{question.digest}", question.plan
         job = self._jobs.active.get(job_id)
-        cached: list[bytes | None] = (
-            [None] * len(plan.keys) if fresh else await self._cache.get_many(plan.keys)
-        )
-        result: CacheResult = (
-            "bypass" if fresh else "hit" if all(cached) else "partial" if any(cached) else "miss"
-        )
+        cached: list[bytes | None] = [None] * len(plan.keys) if fresh else await self._cache.get_many(plan.keys)
+        result: CacheResult = "bypass" if fresh else "hit" if all(cached) else "partial" if any(cached) else "miss"
         self._metrics.cache[result].inc()
         if result == "hit":
             return Answer(question.body([piece for piece in cached if piece]), result)
 
         job = job or self._jobs.active.get(job_id)
-        if (
-            job is None
-            and not fresh
-            and (record := await self._jobs.find(job_id))
-            and job_id not in self._jobs.active
-        ):
+        if job is None and not fresh and (record := await self._jobs.find(job_id)) and job_id not in self._jobs.active:
             if record.is_active:
                 record = await self._jobs.wait_elsewhere(record, seconds)
                 if record.is_active:

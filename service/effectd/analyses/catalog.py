@@ -12,27 +12,13 @@ from typing import Any, BinaryIO, TypeVar, cast
 import orjson
 
 from effectd.analyses.scheduler import Scheduler, Ticket
-from effectd.schemas.registry import (
-    Dataset,
-    DatasetMetadata,
-    FeatureInfo,
-    Metadata,
-    Model,
-    ModelMetadata,
-    Page,
-)
+from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Metadata, Model, ModelMetadata, Page
 from effectd.settings import Settings
 from effectd.storage.records import DatasetRecord, ModelRecord, Record
 from effectd.storage.registry import Registry, Shelf, check_name, new_blob_key
 from effectd.storage.sources import copy_source
 from effectd.storage.stores import STORAGE_FAILURES
-from effectd.workers.messages import (
-    CONVERT_DATASET,
-    DESCRIBE_FEATURES,
-    INSPECT_MODEL,
-    DatasetUpload,
-    ModelUpload,
-)
+from effectd.workers.messages import CONVERT_DATASET, DESCRIBE_FEATURES, INSPECT_MODEL, DatasetUpload, ModelUpload
 
 R = TypeVar("R", bound=Record)
 Described = Model | Dataset
@@ -51,9 +37,7 @@ class Catalog:
 
         async def inspect(common: dict[str, Any]) -> ModelRecord:
             recipe = await self._scheduler.run(INSPECT_MODEL, order, Ticket())
-            return ModelRecord(
-                **common, upload=order.upload, metadata=metadata, external_data=keys, recipe=recipe
-            )
+            return ModelRecord(**common, upload=order.upload, metadata=metadata, external_data=keys, recipe=recipe)
 
         files = {order.upload: file} | {key: external_data[file_name] for file_name, key in keys.items()}
         # Names tell several files apart. A single file needs none.
@@ -61,16 +45,12 @@ class Catalog:
             self._registry.models, files, list(keys) if len(keys) > 1 else [], [], name, metadata, inspect
         )
 
-    async def add_dataset(
-        self, file: BinaryIO, name: str | None, metadata: DatasetMetadata
-    ) -> tuple[Described, bool]:
+    async def add_dataset(self, file: BinaryIO, name: str | None, metadata: DatasetMetadata) -> tuple[Described, bool]:
         order = DatasetUpload(new_blob_key(), new_blob_key(), metadata)
 
         async def convert(common: dict[str, Any]) -> DatasetRecord:
             layout = await self._scheduler.run(CONVERT_DATASET, order, Ticket())
-            return DatasetRecord(
-                **common, upload=order.upload, metadata=metadata, table=order.table, layout=layout
-            )
+            return DatasetRecord(**common, upload=order.upload, metadata=metadata, table=order.table, layout=layout)
 
         return await self._add(
             self._registry.datasets, {order.upload: file}, [], [order.table], name, metadata, convert
@@ -96,18 +76,14 @@ class Catalog:
     ) -> tuple[Described, bool]:
         if name is not None:
             check_name(name)
-        entry_id, size = await asyncio.to_thread(
-            _identify, shelf.kind, list(files.values()), file_names, metadata
-        )
+        entry_id, size = await asyncio.to_thread(_identify, shelf.kind, list(files.values()), file_names, metadata)
         record, is_new = await asyncio.to_thread(shelf.adopt, entry_id, name), False
         if record is None:
             try:
                 for key, file in files.items():
                     await asyncio.to_thread(self._registry.store.write, key, file)
                 now = datetime.now(UTC).isoformat(timespec="seconds")
-                record = await build(
-                    {"id": entry_id, "first_name": name, "created_at": now, "size_bytes": size}
-                )
+                record = await build({"id": entry_id, "first_name": name, "created_at": now, "size_bytes": size})
                 is_new = await asyncio.to_thread(shelf.add, record)
             finally:
                 if not is_new:
@@ -128,9 +104,7 @@ class Catalog:
 
     def page(self, shelf: Shelf[R], size: int, token: str) -> Page[Described]:
         ids, names = [entry_id for entry_id in shelf.ids() if entry_id > token], shelf.names()
-        items = [
-            _describe(record, names, None) for entry_id in ids[:size] if (record := shelf.described(entry_id))
-        ]
+        items = [_describe(record, names, None) for entry_id in ids[:size] if (record := shelf.described(entry_id))]
         return Page(items=items, next_page_token=ids[size - 1] if len(ids) > size else None)
 
     async def features(self, model: str, dataset: str) -> list[FeatureInfo]:
@@ -145,9 +119,7 @@ def _identify(kind: str, files: list[BinaryIO], file_names: list[str], metadata:
         digests.append(hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest())
         size += file.seek(0, io.SEEK_END)
         file.seek(0)
-    said = orjson.dumps(
-        [digests, file_names, metadata.model_dump(exclude_defaults=True)], option=orjson.OPT_SORT_KEYS
-    )
+    said = orjson.dumps([digests, file_names, metadata.model_dump(exclude_defaults=True)], option=orjson.OPT_SORT_KEYS)
     return f"{kind[0]}_{hashlib.sha256(said).hexdigest()[:32]}", size
 
 

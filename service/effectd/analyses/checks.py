@@ -16,13 +16,12 @@ from effectd.workers.tallies import WORST_ROWS
 def plan_checks(subject: Subject, request: ChecksRequest) -> Plan:
     expected = tuple(subject.column(name, "expected") for name in request.expected)
     has_all = not request.output and len(expected) == len(subject.outputs)
-    scope = subject.scope(
-        request.model_copy(update={"output": tuple(subject.outputs)}) if has_all else request
-    )
+    scope = subject.scope(request.model_copy(update={"output": tuple(subject.outputs)}) if has_all else request)
     if len(expected) != len(scope.outputs):
         raise EffectdError(
             Code.INVALID_PARAMETER,
-            f"`expected` names {len(expected)} column(s) for the outputs {quoted(subject.outputs[i] for i in scope.outputs)}. "
+            f"`expected` names {len(expected)} column(s) for the outputs "
+            f"{quoted(subject.outputs[output] for output in scope.outputs)}. "
             "Give a column for each, or name the outputs in `output`.",
         )
     spec, size = CheckSpec(scope, expected, request.tolerance), subject.size(scope)
@@ -48,8 +47,7 @@ async def _compute(subject: Subject, spec: CheckSpec, computation: Computation) 
                 "max_difference": differences.high[0],
                 "rows_differing": round(differences.absolute[1]),
                 "worst": [
-                    {"row_id": int(row), "expected": given, "predicted": found}
-                    for _, row, given, found in worst
+                    {"row_id": int(row), "expected": given, "predicted": found} for _, row, given, found in worst
                 ],
             }
             checks.append(check | provenance(subject, measured.track))

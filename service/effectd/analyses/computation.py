@@ -87,9 +87,7 @@ class Computation:
             if not unscorable:
                 return [parts[start : start + count] for start in range(0, len(parts), count)]
             # Grids and weights depend on the rows used, so the work starts again without these.
-            left_out = (
-                tuple(sorted(unscorable.union(self.screen.rows))) if self.screen.own_predictions else ()
-            )
+            left_out = tuple(sorted(unscorable.union(self.screen.rows))) if self.screen.own_predictions else ()
             self.screen = Screen(own_predictions=True, rows=left_out)
         raise EffectdError(
             Code.NO_USABLE_ROWS,

@@ -22,9 +22,7 @@ from effectd.workers.messages import MEASURE_LINES, MEASURE_STEPS, CurveSpec, Sc
 ARRAYS_PER_ENTRY = 7
 
 
-def curve_spec(
-    subject: Subject, request: EffectsRequest, scope: Scope, feature: str, method: Method
-) -> CurveSpec:
+def curve_spec(subject: Subject, request: EffectsRequest, scope: Scope, feature: str, method: Method) -> CurveSpec:
     """What does not bear on the result is blanked, so that more requests share it."""
     is_local = method in ("ale", "rhale")
     return CurveSpec(
@@ -72,25 +70,16 @@ async def measure_curve(
 ) -> list[Measured]:
     task = MEASURE_STEPS if spec.is_local else MEASURE_LINES
     rows = subject.size(spec.scope).rows
-    seconds = estimate_seconds(
-        subject.recipe, rows, predictions_per_row(subject, spec), is_sweep=not spec.is_local
-    )
+    seconds = estimate_seconds(subject.recipe, rows, predictions_per_row(subject, spec), is_sweep=not spec.is_local)
     if spec.confidence is not None and spec.center == "mean" and not spec.is_local:
         # This band needs the curve itself first.
         share /= 2
-        (groups,) = await computation.measure(
-            task, [replace(spec, confidence=None, ice_lines=0)], seconds, share
-        )
+        (groups,) = await computation.measure(task, [replace(spec, confidence=None, ice_lines=0)], seconds, share)
         curves = [
-            [
-                own["centred"].mean + own["levels"].mean
-                for own in map(g.moments, range(len(spec.scope.outputs)))
-            ]
+            [own["centred"].mean + own["levels"].mean for own in map(g.moments, range(len(spec.scope.outputs)))]
             for g in groups
         ]
-        spec = replace(
-            spec, anchors=tuple(tuple(tuple(curve.tolist()) for curve in group) for group in curves)
-        )
+        spec = replace(spec, anchors=tuple(tuple(tuple(curve.tolist()) for curve in group) for group in curves))
     (groups,) = await computation.measure(task, [spec], seconds, share)
     return groups
 
@@ -114,14 +103,10 @@ def resolved_parameters(subject: Subject, request: EffectsRequest, specs: list[C
 def plan_effects(subject: Subject, request: EffectsRequest) -> Plan:
     scope, features = subject.scope(request), subject.features(request.feature)
     if request.grid and len(features) > 1:
-        raise EffectdError(
-            Code.INVALID_PARAMETER, "`grid` is for one feature. Name exactly one in `feature`."
-        )
+        raise EffectdError(Code.INVALID_PARAMETER, "`grid` is for one feature. Name exactly one in `feature`.")
     pairs = [(feature, method) for feature in features for method in dict.fromkeys(request.method)]
     no_slope = [
-        (feature, method)
-        for feature, method in pairs
-        if method == "derivative" and subject.is_categorical(feature)
+        (feature, method) for feature, method in pairs if method == "derivative" and subject.is_categorical(feature)
     ]
     if no_slope and (request.feature or len(no_slope) == len(pairs)):
         raise EffectdError(
@@ -136,9 +121,7 @@ def plan_effects(subject: Subject, request: EffectsRequest) -> Plan:
 
 def plan_summary(subject: Subject, request: SummaryRequest) -> Plan:
     curves = plan_effects(subject, EffectsRequest(**request.model_dump()))
-    parameters = {
-        name: value for name, value in curves.parameters.items() if name in SummaryRequest.model_fields
-    }
+    parameters = {name: value for name, value in curves.parameters.items() if name in SummaryRequest.model_fields}
     return Plan(subject, parameters, curves.pieces, _rank)
 
 
@@ -146,13 +129,7 @@ def _rank(pieces: list[bytes]) -> bytes:
     rows = []
     for entry in orjson.loads(b"[%b]" % b",".join(pieces)):
         entry["influence"] = math.hypot(entry["importance"], entry["heterogeneity"]["score"])
-        trend = (
-            direction(np.array(entry["values"]))
-            if entry["importance"] > 1e-9 * entry["influence"]
-            else "flat"
-        )
+        trend = direction(np.array(entry["values"])) if entry["importance"] > 1e-9 * entry["influence"] else "flat"
         entry["monotonicity"] = trend if entry["kind"] == "numeric" else None
-        rows.append(
-            {"feature": entry["feature"]} | {name: entry[name] for name in FeatureSummary.model_fields}
-        )
+        rows.append({"feature": entry["feature"]} | {name: entry[name] for name in FeatureSummary.model_fields})
     return inner_json({"features": sorted(rows, key=lambda row: -row["influence"])})

@@ -23,19 +23,14 @@ def curve_entries(subject: Subject, spec: CurveSpec, groups: list[Measured]) -> 
         tallies = [measured.moments(output) for measured in groups]
         kept = _rhale_edges(spec, groups, tallies)
         for measured, tally in zip(groups, tallies, strict=True):
-            track, extras = measured.track, {}
+            track = measured.track
+            extras: Entry = {}
             if spec.is_local:
                 curve, track, warnings = _local_curve(subject, spec, track, tally, kept)
             else:
                 curve, extras, warnings = _line_curve(subject, spec, track, tally, output)
-            if (
-                not curve.has_effect
-                and len(curve.values) > 1
-                and not (spec.method == "derivative" and spec.grid)
-            ):
-                warnings.append(
-                    ("no_effect", f"The model ignores {spec.feature!r} here: no row's prediction changes.")
-                )
+            if not curve.has_effect and len(curve.values) > 1 and not (spec.method == "derivative" and spec.grid):
+                warnings.append(("no_effect", f"The model ignores {spec.feature!r} here: no row's prediction changes."))
             entry = _entry(spec, subject.outputs[spec.scope.outputs[output]], track, curve)
             entries.append(entry | extras | provenance(subject, track, warnings))
     return entries
@@ -84,11 +79,10 @@ def _line_curve(
     if "gap" in tally and np.isfinite(tally["gap"].mean[0]):
         extras["missing"] = {"value": tally["gap"].mean[0] - shift, "count": track.gap_count}
     if spec.method != "pdp":
-        lines = np.ascontiguousarray(track.lines[output].T) if spec.ice_lines else []
+        lines = np.ascontiguousarray(track.lines[output].T) if spec.ice_lines else track.lines
         extras["ice"] = {"row_ids": track.line_rows, "lines": lines}
     is_hidden = (
-        curve.cancellation > HIDDEN_CANCELLATION
-        and curve.score > HIDDEN_SCORE_SHARE * track.prediction_std[output]
+        curve.cancellation > HIDDEN_CANCELLATION and curve.score > HIDDEN_SCORE_SHARE * track.prediction_std[output]
     )
     detail = (
         f"Rows respond to {spec.feature!r} in opposite directions, and the average erases {curve.cancellation:.0%} of "
@@ -103,9 +97,7 @@ def _rhale_edges(spec: CurveSpec, groups: list[Measured], tallies: list[dict[str
     if spec.method != "rhale" or axis.labels:
         return None
     steps = merge([ale.step_moments(tally).data for tally in tallies])
-    return rhale.choose_edges(
-        steps, np.sum([group.track.counts for group in groups], axis=0), axis.points, spec.bins
-    )
+    return rhale.choose_edges(steps, np.sum([group.track.counts for group in groups], axis=0), axis.points, spec.bins)
 
 
 def _local_curve(
@@ -120,6 +112,7 @@ def _local_curve(
     sparse, empty = int((cells < FEWEST_ROWS).sum()), int((cells == 0).sum())
     detail = (
         f"{sparse} of {len(cells)} {'levels' if axis.labels else 'bins'} rest on under {FEWEST_ROWS} rows"
-        f"{f', and {empty} on none, which adds 0' if empty else ''}. Use more rows{'' if axis.labels else ' or fewer `bins`'}."
+        f"{f', and {empty} on none, which adds 0' if empty else ''}. "
+        f"Use more rows{'' if axis.labels else ' or fewer `bins`'}."
     )
     return curve, track, [("sparse_data", detail)] if sparse else []

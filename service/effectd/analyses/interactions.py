@@ -26,11 +26,7 @@ def plan_interactions(subject: Subject, request: InteractionsRequest) -> Plan:
     paired = len(features) if len(request.feature) > 1 else min(request.top, len(measured))
     sets = len(measured) + paired * (paired - 1) // 2
     refuse_above(
-        subject,
-        "max_predictions",
-        sets * size.rows**2,
-        "predictions",
-        "`sample_size` or `top`, or name fewer features",
+        subject, "max_predictions", sets * size.rows**2, "predictions", "`sample_size` or `top`, or name fewer features"
     )
     refuse_above(
         subject,
@@ -45,12 +41,7 @@ def plan_interactions(subject: Subject, request: InteractionsRequest) -> Plan:
 
 
 async def _compute(
-    subject: Subject,
-    scope: Scope,
-    reported: list[str],
-    measured: list[str],
-    paired: int,
-    computation: Computation,
+    subject: Subject, scope: Scope, reported: list[str], measured: list[str], paired: int, computation: Computation
 ) -> bytes:
     rows = subject.size(scope).rows
     seconds = estimate_seconds(subject.recipe, rows, rows, is_sweep=True)
@@ -63,22 +54,18 @@ async def _compute(
     while True:
         dependence = await measure([(name,) for name in measured])
         screen = computation.screen
-        overall = [
+        overall: list[Entry] = [
             {"feature": name} | row for name in measured for row in _rows(subject, scope, dependence, (name,))
         ]
         overall.sort(key=lambda row: -row["h"])
-        ranked = list(
-            dict.fromkeys([*(reported if len(reported) == 1 else []), *(row["feature"] for row in overall)])
-        )
+        ranked = list(dict.fromkeys([*(reported if len(reported) == 1 else []), *(row["feature"] for row in overall)]))
         strongest = [name for name in measured if name in ranked[:paired]]
-        pairs: list[tuple[str, ...]] = [
-            pair for pair in combinations(strongest, 2) if set(pair) & set(reported)
-        ]
+        pairs: list[tuple[str, ...]] = [pair for pair in combinations(strongest, 2) if set(pair) & set(reported)]
         dependence |= await measure(pairs)
         if computation.screen == screen:  # Otherwise the pairs had to leave out rows that the rest still has.
             break
 
-    pair_rows = [
+    pair_rows: list[Entry] = [
         {"features": pair} | row for pair in pairs for row in _rows(subject, scope, dependence, pair)
     ]
     tracks = [group.track for group in dependence[(measured[0],)]]
@@ -108,11 +95,6 @@ def _rows(subject: Subject, scope: Scope, dependence: Dependence, features: tupl
             floor = noise_floor(np.abs(own.mean).max(), max(subject.recipe.rounding, 1e-14))
             h, strength = h_statistic(whole, parts[0], parts[1], own.weight / own.weight.sum(), floor)
             rows.append(
-                {
-                    "output": subject.outputs[output],
-                    "group": measured.track.group,
-                    "h": h,
-                    "strength": strength,
-                }
+                {"output": subject.outputs[output], "group": measured.track.group, "h": h, "strength": strength}
             )
     return rows

@@ -73,9 +73,7 @@ class LocalJob:
             return "cancelled" if self.error.code is Code.JOB_CANCELLED else "failed"
         if self.pieces:
             return "succeeded"
-        return (
-            "running" if any(flight.computation.has_started for flight in self.flights.values()) else "queued"
-        )
+        return "running" if any(flight.computation.has_started for flight in self.flights.values()) else "queued"
 
     def record(self) -> JobRecord:
         status = self.status
@@ -107,8 +105,7 @@ class Jobs:
     def start(self, job_id: str, origin: Origin, plan: Plan, cached: list[bytes | None]) -> LocalJob:
         if len(self.active) >= self._settings.max_jobs:
             raise EffectdError(
-                Code.QUEUE_FULL,
-                f"The queue is full, at {len(self.active)} jobs (EFFECTD_MAX_JOBS). Try again shortly.",
+                Code.QUEUE_FULL, f"The queue is full, at {len(self.active)} jobs (EFFECTD_MAX_JOBS). Try again shortly."
             )
         job = self.active[job_id] = LocalJob(job_id, origin, plan)
         self._finished.pop(job_id, None)
@@ -158,9 +155,7 @@ class Jobs:
         while True:
             record = job.record()
             await self._cache.set(f"job-alive:{job.run}", b"1", SILENCE_SECONDS)
-            await self._cache.set(
-                f"job:{job.id}", record.model_dump_json().encode(), self._settings.job_seconds
-            )
+            await self._cache.set(f"job:{job.id}", record.model_dump_json().encode(), self._settings.job_seconds)
             job.is_public.set()
             if not record.is_active:
                 return
@@ -176,9 +171,7 @@ class Jobs:
         if own and (record is None or record.run == own.run or record.updated_at < own.updated_at):
             return own
         if record and record.is_active and not (await self._cache.get_many((f"job-alive:{record.run}",)))[0]:
-            lost = EffectdError(
-                Code.WORKER_LOST, "The replica that ran this job has stopped. Send the request again."
-            )
+            lost = EffectdError(Code.WORKER_LOST, "The replica that ran this job has stopped. Send the request again.")
             record.job.status, record.job.error = "failed", Problem.of(lost)
         return record
 
@@ -202,8 +195,6 @@ class Jobs:
     async def close(self) -> None:
         for job in self.active.values():
             job.stop(
-                EffectdError(
-                    Code.SHUTTING_DOWN, "The service stopped before the job ended. Send the request again."
-                )
+                EffectdError(Code.SHUTTING_DOWN, "The service stopped before the job ended. Send the request again.")
             )
         await asyncio.gather(*self._publishers)

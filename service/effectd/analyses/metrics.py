@@ -15,9 +15,7 @@ class _RestartCount(Collector):
     read: Callable[[], int]
 
     def collect(self) -> Iterator[CounterMetricFamily]:
-        yield CounterMetricFamily(
-            "effectd_worker_restarts", "Workers that died or were stopped", value=self.read()
-        )
+        yield CounterMetricFamily("effectd_worker_restarts", "Workers that died or were stopped", value=self.read())
 
 
 class Metrics:
@@ -35,9 +33,7 @@ class Metrics:
         self.requests = counter("requests", "HTTP requests", "route", "method", "status")
         self.request_seconds = histogram("request_seconds", "Time to answer a request", "route")
         self.queue_seconds = histogram("queue_wait_seconds", "Time from a job's start to its first task")
-        self.compute_seconds = histogram(
-            "compute_seconds", "Time from a job's first task to its end", "engine"
-        )
+        self.compute_seconds = histogram("compute_seconds", "Time from a job's first task to its end", "engine")
         self.computations = counter("computations", "Curves and other pieces computed")
         self.jobs = counter("jobs", "Jobs that ended", "status")
         lookups = counter("cache_lookups", "Requests by what the cache held", "result")

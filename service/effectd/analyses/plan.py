@@ -78,11 +78,7 @@ def refuse_above(subject: Subject, limit: str, amount: int, what: str, lower: st
 
 def check_size(subject: Subject, predictions: int, values: int, points: str = "`grid_size`") -> None:
     refuse_above(
-        subject,
-        "max_predictions",
-        predictions,
-        "predictions",
-        f"`sample_size` or {points}, or name fewer features",
+        subject, "max_predictions", predictions, "predictions", f"`sample_size` or {points}, or name fewer features"
     )
     refuse_above(
         subject,

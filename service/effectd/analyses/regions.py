@@ -6,13 +6,7 @@ from functools import partial
 import numpy as np
 
 from effectd.analyses.computation import Computation, Measured, merge_parts
-from effectd.analyses.curves import (
-    check_curves,
-    curve_spec,
-    measure_curve,
-    predictions_per_row,
-    resolved_parameters,
-)
+from effectd.analyses.curves import check_curves, curve_spec, measure_curve, predictions_per_row, resolved_parameters
 from effectd.analyses.entries import curve_entries
 from effectd.analyses.plan import Entry, Piece, Plan, digest, inner_json, refuse_above
 from effectd.analyses.subject import Subject
@@ -28,11 +22,7 @@ def plan_regions(subject: Subject, request: RegionsRequest) -> Plan:
     size = subject.size(scope)
     held = size.rows * (predictions_per_row(subject, curve) * size.outputs + 2 * len(subject.features(())))
     refuse_above(
-        subject,
-        "max_held_values",
-        held,
-        "values held at once",
-        "`sample_size` or `grid_size`, or name one `output`",
+        subject, "max_held_values", held, "values held at once", "`sample_size` or `grid_size`, or name one `output`"
     )
     check_curves(subject, [curve], 2**request.max_depth)
     piece = Piece(digest("regions", spec), partial(_compute, subject, spec))
@@ -49,9 +39,7 @@ async def _compute(subject: Subject, spec: RegionSpec, computation: Computation)
     regions = []
     for measured in groups:
         subset = found.subsets[int(measured.track.group or 0)]
-        entries = curve_entries(
-            subject, curve, [Measured(replace(measured.track, group=subset.label), measured.tally)]
-        )
+        entries = curve_entries(subject, curve, [Measured(replace(measured.track, group=subset.label), measured.tally)])
         regions.append(
             {
                 "conditions": [_condition(subject, rule) for rule in subset.rules],
@@ -75,9 +63,7 @@ def _pooled_score(subject: Subject, spec: CurveSpec, groups: list[Measured]) -> 
     scores = np.reshape(
         [entry["heterogeneity"]["score"] for entry in curve_entries(subject, spec, groups)], (-1, len(groups))
     )
-    return float(
-        np.sqrt(np.average((scores**2).sum(axis=0), weights=[group.track.weight for group in groups]))
-    )
+    return float(np.sqrt(np.average((scores**2).sum(axis=0), weights=[group.track.weight for group in groups])))
 
 
 def _condition(subject: Subject, rule: Rule) -> Entry:

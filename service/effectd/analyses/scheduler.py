@@ -67,7 +67,7 @@ class Scheduler:
                 self._release(ticket)
         raise EffectdError(
             Code.WORKER_CRASHED,
-            f"A worker died {ATTEMPTS} times on this task. The model or table probably crashes it or exhausts its memory.",
+            f"A worker died {ATTEMPTS} times on this task. The model or table may crash it or exhaust its memory.",
         )
 
     async def _acquire(self, ticket: Ticket) -> None:
@@ -98,11 +98,7 @@ class Scheduler:
         capacity = self.pool.capacity
         self._queue = {ticket: None for ticket in self._queue if ticket.waiting}
         while self._held < capacity:
-            ready = [
-                t
-                for t in self._queue
-                if t.waiting and not (t.leaves_one_free and t.held >= max(capacity - 1, 1))
-            ]
+            ready = [t for t in self._queue if t.waiting and not (t.leaves_one_free and t.held >= max(capacity - 1, 1))]
             if not ready:
                 return
             ticket = min(ready, key=lambda ticket: (ticket.seconds_served, ticket.held))
@@ -114,12 +110,7 @@ class Scheduler:
         """If one job holds every worker with tasks that do not end, as a looping model does, takes one back."""
         self._dispatch()
         holders = {ticket for ticket, _ in self._running.values()}
-        if (
-            len(self._running) < 2
-            or len(holders) > 1
-            or (holder := holders.pop()) is waiter
-            or holder.leaves_one_free
-        ):
+        if len(self._running) < 2 or len(holders) > 1 or (holder := holders.pop()) is waiter or holder.leaves_one_free:
             return
         call, (_, began) = max(self._running.items(), key=lambda item: item[1][1])
         if time.monotonic() - began > PATIENCE_SECONDS and not waiter.held:

@@ -44,12 +44,9 @@ class Subject:
             found = [by_model[wanted]]
         if len(found) == 1:
             return found[0]
-        note = (
-            " It is a column, but the model does not take it as a feature." if wanted in self._columns else ""
-        )
+        note = " It is a column, but the model does not take it as a feature." if wanted in self._columns else ""
         raise EffectdError(
-            Code.UNKNOWN_FEATURE,
-            f"No feature {wanted[:200]!r}.{note} {suggestion(wanted, found or self._features)}",
+            Code.UNKNOWN_FEATURE, f"No feature {wanted[:200]!r}.{note} {suggestion(wanted, found or self._features)}"
         )
 
     def column(self, wanted: str, parameter: str) -> str:

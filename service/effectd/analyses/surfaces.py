@@ -22,9 +22,7 @@ def plan_surfaces(subject: Subject, request: SurfacesRequest) -> Plan:
         raise EffectdError(Code.INVALID_PARAMETER, "A surface needs two different features in `feature`.")
     size, pieces = subject.size(scope), []
     for method in dict.fromkeys(request.method):
-        spec = SurfaceSpec(
-            scope, (features[0], features[1]), method == "ale", request.grid_size, request.bins
-        )
+        spec = SurfaceSpec(scope, (features[0], features[1]), method == "ale", request.grid_size, request.bins)
         cells = points = 1
         for name in features:
             has_bins = spec.is_local and not subject.is_categorical(name)
@@ -33,7 +31,8 @@ def plan_surfaces(subject: Subject, request: SurfacesRequest) -> Plan:
         if spec.is_local and cells > MOST_LOCAL_CELLS:
             raise EffectdError(
                 Code.TOO_LARGE,
-                f"An ALE surface has a limit of {MOST_LOCAL_CELLS:,} cells, not {cells:,}. Lower `bins` or `grid_size`.",
+                f"The limit for an ALE surface is {MOST_LOCAL_CELLS:,} cells, not {cells:,}. "
+                "Lower `bins` or `grid_size`.",
             )
         check_size(
             subject,
@@ -44,10 +43,7 @@ def plan_surfaces(subject: Subject, request: SurfacesRequest) -> Plan:
         seconds = estimate_seconds(subject.recipe, size.rows, points, is_sweep=not spec.is_local)
         pieces.append(Piece(digest("surface", spec), partial(_compute, subject, spec, seconds)))
     return Plan(
-        subject,
-        request.with_defaults() | subject.used(scope) | {"feature": features},
-        pieces,
-        as_list("surfaces"),
+        subject, request.with_defaults() | subject.used(scope) | {"feature": features}, pieces, as_list("surfaces")
     )
 
 
@@ -64,9 +60,7 @@ def _finish(subject: Subject, spec: SurfaceSpec, groups: list[Measured]) -> byte
             is_categorical = [axis.labels is not None for axis in track.axes]
             values = cells.mean.reshape(track.counts.shape)
             if spec.is_local:
-                values = surfaces.finish(
-                    cells, track.totals, [axis.points for axis in track.axes], is_categorical
-                )
+                values = surfaces.finish(cells, track.totals, [axis.points for axis in track.axes], is_categorical)
             entry = {
                 "features": spec.features,
                 "kinds": ["categorical" if flag else "numeric" for flag in is_categorical],

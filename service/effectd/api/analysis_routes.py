@@ -43,9 +43,7 @@ def parse_query(analysis: Analysis, query: bytes) -> AnalysisRequest:
         field = analysis.request_type.model_fields.get(name)
         if field is not None and get_origin(field.annotation) is not tuple:
             if len(values) > 1:
-                raise EffectdError(
-                    Code.INVALID_PARAMETER, f"`{name}` is given {len(values)} times. Give it once."
-                )
+                raise EffectdError(Code.INVALID_PARAMETER, f"`{name}` is given {len(values)} times. Give it once.")
             given[name] = values[0]
     return _validated(analysis, analysis.request_type.model_validate, given)
 
@@ -53,9 +51,7 @@ def parse_query(analysis: Analysis, query: bytes) -> AnalysisRequest:
 parse_familiar_query = lru_cache(1024)(parse_query)
 
 
-def _validated(
-    analysis: Analysis, validate: Callable[[Any], AnalysisRequest], given: object
-) -> AnalysisRequest:
+def _validated(analysis: Analysis, validate: Callable[[Any], AnalysisRequest], given: object) -> AnalysisRequest:
     try:
         return validate(given)
     except ValidationError as error:
@@ -105,9 +101,7 @@ async def _rendered(service: Service, question: Question, answer: Answer) -> byt
     key, form = f"rendered:{question.digest}", question.request.format
     (content,) = [None] if answer.cache == "bypass" else await service.cache.get_many((key,))
     if content is None:
-        content = await asyncio.to_thread(
-            lambda: render(question.analysis.name, orjson.loads(answer.body), form)
-        )
+        content = await asyncio.to_thread(lambda: render(question.analysis.name, orjson.loads(answer.body), form))
         if form in IMAGE_FORMATS:
             content = await service.draw(content, form)
         await service.cache.set(key, content, service.settings.cache_seconds)
@@ -126,16 +120,12 @@ def _job_response(job: Job, takes_job: bool) -> Response:
 def _handlers(service: Service, analysis: Analysis) -> dict[str, Callable[[Request], Awaitable[Response]]]:
     async def get(request: Request) -> Response:
         query = request.scope["query_string"]
-        parsed = (parse_familiar_query if len(query) < LONGEST_REMEMBERED_QUERY else parse_query)(
-            analysis, query
-        )
+        parsed = (parse_familiar_query if len(query) < LONGEST_REMEMBERED_QUERY else parse_query)(analysis, query)
         return await respond(service, await service.answers.resolve(analysis, parsed), request)
 
     async def post(request: Request) -> Response:
         if request.scope["query_string"]:
-            raise EffectdError(
-                Code.INVALID_PARAMETER, "POST takes its parameters in the JSON body, not in the query."
-            )
+            raise EffectdError(Code.INVALID_PARAMETER, "POST takes its parameters in the JSON body, not in the query.")
         parsed = _validated(analysis, analysis.request_type.model_validate_json, await request.body())
         return await respond(service, await service.answers.resolve(analysis, parsed), request)
 

@@ -85,11 +85,7 @@ class Guards:
     def _check_host(self, headers: Headers) -> None:
         """Without keys, a foreign name that resolves to this machine must not reach the service."""
         host = _host_name(headers.get(b"host", b""))
-        if (
-            is_loopback(host)
-            or self._hosts & {host, "*"}
-            or (self._settings.allow_open_network and _is_address(host))
-        ):
+        if is_loopback(host) or self._hosts & {host, "*"} or (self._settings.allow_open_network and _is_address(host)):
             return
         raise EffectdError(
             Code.UNKNOWN_HOST,
@@ -114,25 +110,19 @@ class Guards:
             return
         offered = _fingerprint(_offered_key(headers))
         is_full, is_reader = (
-            sum(hmac.compare_digest(offered, key) for key in keys)
-            for keys in (self._full_keys, self._read_keys)
+            sum(hmac.compare_digest(offered, key) for key in keys) for keys in (self._full_keys, self._read_keys)
         )
         if not (is_full or is_reader):
             raise EffectdError(
-                Code.UNAUTHORIZED,
-                "Send a valid key as `Authorization: Bearer <key>`, or as a Basic password.",
+                Code.UNAUTHORIZED, "Send a valid key as `Authorization: Bearer <key>`, or as a Basic password."
             )
         if changes_registry and not is_full:
-            raise EffectdError(
-                Code.READ_ONLY_KEY, "This key is read-only. Registering and deleting need a full key."
-            )
+            raise EffectdError(Code.READ_ONLY_KEY, "This key is read-only. Registering and deleting need a full key.")
 
     def _limited(self, headers: Headers, receive: Receive, is_upload: bool) -> Receive:
         limit = self._settings.max_upload_bytes if is_upload else LARGEST_JSON_BODY
         refusal = (
-            upload_too_large(limit)
-            if is_upload
-            else EffectdError(Code.UPLOAD_TOO_LARGE, "The body is over 1 MB.")
+            upload_too_large(limit) if is_upload else EffectdError(Code.UPLOAD_TOO_LARGE, "The body is over 1 MB.")
         )
         if int(headers.get(b"content-length", b"0")) > limit:
             raise refusal

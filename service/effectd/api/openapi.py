@@ -42,15 +42,11 @@ def answers(analyses: list[Analysis]) -> dict[int | str, Json]:
         200: {
             "description": "The result, in the `format` asked for.",
             "headers": {
-                name: {"description": about, "schema": {"type": "string"}}
-                for name, about in RESPONSE_HEADERS.items()
+                name: {"description": about, "schema": {"type": "string"}} for name, about in RESPONSE_HEADERS.items()
             },
             "content": content | {"application/json": {"schema": {"anyOf": [*results, records, chart]}}},
         },
-        202: {
-            "model": Job,
-            "description": "With `Prefer: respond-async`: the job, whose address is in `Location`.",
-        },
+        202: {"model": Job, "description": "With `Prefer: respond-async`: the job, whose address is in `Location`."},
         304: {"description": "The `ETag` still holds."},
     }
 
@@ -58,7 +54,7 @@ def answers(analyses: list[Analysis]) -> dict[int | str, Json]:
 def analysis_route(analysis: Analysis, method: str) -> Json:
     """Arguments for FastAPI's `add_api_route`."""
     schema = analysis.request_type.model_json_schema()
-    parameters = [
+    parameters: list[Json] = [
         {"name": name, "in": "header", "description": about, "schema": {"type": "string"}}
         for name, about in REQUEST_HEADERS.items()
     ]

@@ -17,9 +17,7 @@ def add_operations_routes(app: FastAPI, service: Service) -> None:
     @app.get(
         "/health/ready",
         tags=["operations"],
-        responses={
-            503: {"model": Readiness, "description": "Starting, draining, or without workers or storage."}
-        },
+        responses={503: {"model": Readiness, "description": "Starting, draining, or without workers or storage."}},
         openapi_extra={"security": []},
     )
     async def ready(response: Response) -> Readiness:

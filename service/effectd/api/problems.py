@@ -40,7 +40,8 @@ def invalid_input(errors: Sequence[Any], known: Sequence[str] = (), prefix: str 
         path = [str(step)[:80] for step in error["loc"] if step not in ("body", "query", "path")]
         field = ".".join(path) if prefix else "".join(path[:1])
         if error["type"] == "extra_forbidden":
-            sentence = f"Unknown {prefix or 'parameter '}{field!r}. {suggestion(path[-1], known) if known else ''}".strip()
+            hint = f" {suggestion(path[-1], known)}" if known else ""
+            sentence = f"Unknown {prefix or 'parameter '}{field!r}.{hint}"
         elif error["type"] == "missing":
             sentence = f"The {prefix or 'parameter '}`{field}` is required."
         elif field:

@@ -10,15 +10,7 @@ from effectd.analyses.catalog import Described
 from effectd.analyses.service import Service
 from effectd.api.problems import invalid_input
 from effectd.errors import Code, EffectdError, suggestion
-from effectd.schemas.registry import (
-    Dataset,
-    DatasetMetadata,
-    FeatureInfo,
-    Metadata,
-    Model,
-    ModelMetadata,
-    Page,
-)
+from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Metadata, Model, ModelMetadata, Page
 from effectd.schemas.requests import Parameters
 from effectd.storage.registry import Shelf
 
@@ -40,9 +32,7 @@ class Paging(BaseModel):
 
 def _metadata_field(kind: type[Metadata], example: str) -> Any:
     fields = "; ".join(f"`{name}`" for name in kind.model_fields)
-    return Form(
-        description=f"A JSON object shaped as {kind.__name__}, with any of: {fields}.", examples=[example]
-    )
+    return Form(description=f"A JSON object shaped as {kind.__name__}, with any of: {fields}.", examples=[example])
 
 
 def _read_metadata(kind: type[M], text: str | None) -> M:
@@ -87,9 +77,7 @@ def add_registry_routes(app: FastAPI, service: Service) -> None:
             list[UploadFile], File(description="Weight files, as PyTorch writes.", default_factory=list)
         ],
         name: Name = None,
-        metadata: Annotated[
-            str | None, _metadata_field(ModelMetadata, '{"feature_names": ["age", "income"]}')
-        ] = None,
+        metadata: Annotated[str | None, _metadata_field(ModelMetadata, '{"feature_names": ["age", "income"]}')] = None,
     ) -> Described:
         """Checks an ONNX model in a worker, chooses its engine and stores it."""
         weights = {PurePosixPath(part.filename or "").name: part.file for part in external_data}
@@ -102,12 +90,8 @@ def add_registry_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/datasets", tags=["datasets"], **registration(Dataset))
     async def register_dataset(
         response: Response,
-        file: Annotated[
-            UploadFile | None, File(description="CSV, TSV, gzipped CSV, Parquet or xlsx.")
-        ] = None,
-        source: Annotated[
-            str | None, Form(description="Instead of `file`: `<store>:<relative path>`.")
-        ] = None,
+        file: Annotated[UploadFile | None, File(description="CSV, TSV, gzipped CSV, Parquet or xlsx.")] = None,
+        source: Annotated[str | None, Form(description="Instead of `file`: `<store>:<relative path>`.")] = None,
         name: Name = None,
         metadata: Annotated[str | None, _metadata_field(DatasetMetadata, '{"decimal": ","}')] = None,
     ) -> Described:
@@ -117,9 +101,7 @@ def add_registry_routes(app: FastAPI, service: Service) -> None:
             return registered("dataset", response, *await catalog.add_dataset(file.file, name, described))
         if source is not None and file is None:
             return registered("dataset", response, *await catalog.add_dataset_from(source, name, described))
-        raise EffectdError(
-            Code.INVALID_PARAMETER, "Give exactly one of the multipart fields `file` and `source`."
-        )
+        raise EffectdError(Code.INVALID_PARAMETER, "Give exactly one of the multipart fields `file` and `source`.")
 
     _add_shelf_routes(app, service, service.registry.models, Model, Page[Model])
     _add_shelf_routes(app, service, service.registry.datasets, Dataset, Page[Dataset])

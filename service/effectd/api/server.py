@@ -46,9 +46,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Still listening, so that load balancers see the service unready and callers can collect their jobs.
-        seconds_left = await self._service.drain(
-            self._service.settings.drain_seconds, lambda: self.force_exit
-        )
+        seconds_left = await self._service.drain(self._service.settings.drain_seconds, lambda: self.force_exit)
         self.config.timeout_graceful_shutdown = max(int(seconds_left), 1)
         try:
             await super().shutdown(sockets)

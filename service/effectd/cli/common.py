@@ -15,14 +15,11 @@ if TYPE_CHECKING:
 FAILED, USAGE, UNREACHABLE = 1, 2, 3
 Url = Annotated[
     str | None,
-    typer.Option(
-        "--url", help="The server. Default: EFFECTD_URL, else http://127.0.0.1:8000. Its key: EFFECTD_KEY."
-    ),
+    typer.Option("--url", help="The server. Default: EFFECTD_URL, else http://127.0.0.1:8000. Its key: EFFECTD_KEY."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON.")]
 FeatureNames = Annotated[
-    str | None,
-    typer.Option(help="The model's columns in training order, separated by commas, if it takes one matrix."),
+    str | None, typer.Option(help="The model's columns in training order, separated by commas, if it takes one matrix.")
 ]
 
 
@@ -45,10 +42,7 @@ def read_settings(**overrides: Any) -> "Settings":
     try:
         return Settings(**overrides)
     except ValidationError as error:
-        fail(
-            " ".join(f"EFFECTD_{str(found['loc'][0]).upper()}: {found['msg']}." for found in error.errors()),
-            USAGE,
-        )
+        fail(" ".join(f"EFFECTD_{str(found['loc'][0]).upper()}: {found['msg']}." for found in error.errors()), USAGE)
     except SettingsError:
         fail('EFFECTD_SOURCES must be a JSON object, such as {"lake": "/data"}.', USAGE)
 
@@ -56,16 +50,12 @@ def read_settings(**overrides: Any) -> "Settings":
 def read_metadata(text: str | None, feature_names: str | None = None) -> dict[str, Any]:
     """From JSON, or from the file that it names."""
     try:
-        metadata = (
-            json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes()) if text else {}
-        )
+        metadata = json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes()) if text else {}
     except (OSError, ValueError) as error:
         fail(f"Metadata must be a JSON object, or a file that holds one: {error}", USAGE)
     if not isinstance(metadata, dict):
         fail("Metadata must be a JSON object.", USAGE)
-    return metadata | (
-        {"feature_names": [name.strip() for name in feature_names.split(",")]} if feature_names else {}
-    )
+    return metadata | ({"feature_names": [name.strip() for name in feature_names.split(",")]} if feature_names else {})
 
 
 @contextmanager
@@ -80,9 +70,7 @@ def _progress_bar() -> Iterator[Callable[[float], None]]:
         if not bars:
             console = Console(stderr=True)
             bars.append(
-                Progress(
-                    console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-                )
+                Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
             )
             bars[0].add_task("Computing", total=1)
             bars[0].start()
@@ -119,10 +107,7 @@ def print_table(headings: list[str], rows: list[list[object]]) -> None:
     cells = [
         headings,
         *(
-            [
-                f"{cell:.4g}" if isinstance(cell, float) else plain("" if cell is None else cell)
-                for cell in row
-            ]
+            [f"{cell:.4g}" if isinstance(cell, float) else plain("" if cell is None else cell) for cell in row]
             for row in rows
         ),
     ]

@@ -8,17 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from effectd.cli.common import (
-    USAGE,
-    AsJson,
-    FeatureNames,
-    Url,
-    connected,
-    fail,
-    plain,
-    print_table,
-    read_metadata,
-)
+from effectd.cli.common import USAGE, AsJson, FeatureNames, Url, connected, fail, plain, print_table, read_metadata
 
 if TYPE_CHECKING:
     from effectd.schemas.requests import Format
@@ -42,16 +32,13 @@ def explain(
     feature: Annotated[list[str] | None, _many("Default: every feature.")] = None,
     method: Annotated[list[str] | None, _many("pdp (the default), ice, ale, derivative or rhale.")] = None,
     analysis: Annotated[Analysis, typer.Option(help="What to compute.")] = "effects",
-    out: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="Write a .png, .svg, .csv or .json file.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Write a .png, .svg, .csv or .json file.")] = None,
     output: Annotated[list[str] | None, _many("A class or output of the model.")] = None,
     filter: Annotated[list[str] | None, _many("A condition such as 'age>=30'.")] = None,
     group_by: Annotated[str | None, typer.Option(help="One curve for each value of this column.")] = None,
     sample_size: Annotated[str | None, typer.Option(help="Rows to use, or 'all'.")] = None,
     parameter: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="Any other API parameter, as NAME=VALUE. May be repeated."),
+        list[str] | None, typer.Option("--set", help="Any other API parameter, as NAME=VALUE. May be repeated.")
     ] = None,
     feature_names: FeatureNames = None,
     metadata: Annotated[
@@ -72,7 +59,7 @@ def explain(
         "group_by": group_by,
         "sample_size": sample_size,
     }
-    parameters = {name: value for name, value in given.items() if value} | _parameters(parameter or [])
+    parameters: dict[str, Any] = {name: value for name, value in given.items() if value} | _parameters(parameter or [])
     said = read_metadata(metadata, feature_names), read_metadata(dataset_metadata)
     is_file = [Path(reference).is_file() for reference in (model, dataset)]
     if url is None and not all(is_file) and (any(is_file) or model.lower().endswith(".onnx")):
@@ -89,9 +76,7 @@ def explain(
         else:
             client = stack.enter_context(connected(url))
         with ThreadPoolExecutor() as threads:
-            upload = threads.submit(
-                lambda: client.register_dataset(dataset, **said[1]).id if is_file[1] else dataset
-            )
+            upload = threads.submit(lambda: client.register_dataset(dataset, **said[1]).id if is_file[1] else dataset)
             pair = client.register_model(model, **said[0]).id if is_file[0] else model, upload.result()
         content = client.fetch(analysis, *pair, **parameters)
         if out:
@@ -106,9 +91,7 @@ def _parameters(settings: list[str]) -> dict[str, object]:
     values: dict[str, list[str]] = {}
     for name, sign, value in (setting.partition("=") for setting in settings):
         if not sign or name in ("model", "dataset", "format", "analysis"):
-            fail(
-                f"--set takes NAME=VALUE for a parameter that has no option of its own, not {name!r}.", USAGE
-            )
+            fail(f"--set takes NAME=VALUE for a parameter that has no option of its own, not {name!r}.", USAGE)
         values.setdefault(name, []).append(value)
     return {name: given[0] if len(given) == 1 else given for name, given in values.items()}
 
@@ -121,12 +104,9 @@ def _report(analysis: str, result: dict[str, Any]) -> None:
     columns = SHOWN.get(analysis, list(records[0]) if analysis != "surfaces" else list(records[0])[:5])
     columns = [name for name in columns if any(record[name] is not None for record in records)]
     print_table(
-        columns,
-        [list(row) for row in dict.fromkeys(tuple(record[name] for name in columns) for record in records)],
+        columns, [list(row) for row in dict.fromkeys(tuple(record[name] for name in columns) for record in records)]
     )
     entries = [entry for value in result.values() if isinstance(value, list) for entry in value]
     warned = [result, *(entry.get("effect", entry) for entry in entries)]
-    for detail in dict.fromkeys(
-        warning["detail"] for entry in warned for warning in entry.get("warnings", [])
-    ):
+    for detail in dict.fromkeys(warning["detail"] for entry in warned for warning in entry.get("warnings", [])):
         typer.echo(f"Warning: {plain(detail)}", err=True)

@@ -30,9 +30,7 @@ def private_service() -> Iterator[Client]:
                 thread.join(0.005)
                 if not thread.is_alive():
                     fail("The local service did not start.")
-            with connected(
-                "http://localhost", transport=httpx.HTTPTransport(uds=server.config.uds)
-            ) as client:
+            with connected("http://localhost", transport=httpx.HTTPTransport(uds=server.config.uds)) as client:
                 yield client
         finally:
             server.should_exit = True

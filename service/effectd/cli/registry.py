@@ -14,15 +14,13 @@ Kind = Annotated[Literal["model", "dataset"], typer.Argument(help="What it is.")
 def register(
     kind: Kind,
     file: Annotated[
-        Path,
-        typer.Argument(exists=True, dir_okay=False, help="An ONNX file, or a CSV, Parquet or xlsx table."),
+        Path, typer.Argument(exists=True, dir_okay=False, help="An ONNX file, or a CSV, Parquet or xlsx table.")
     ],
     name: Annotated[str | None, typer.Option(help="Points at this upload from now on.")] = None,
     feature_names: FeatureNames = None,
     metadata: Annotated[str | None, typer.Option(help="A JSON object, or a file that holds one.")] = None,
     external_data: Annotated[
-        list[Path] | None,
-        typer.Option(exists=True, help="A model's weight file. FILE.data is found by itself."),
+        list[Path] | None, typer.Option(exists=True, help="A model's weight file. FILE.data is found by itself.")
     ] = None,
     url: Url = None,
     as_json: AsJson = False,
@@ -51,22 +49,16 @@ def list_entries(url: Url = None, as_json: AsJson = False) -> None:
         models, datasets = client.models(), client.datasets()
     if as_json:
         return typer.echo(
-            json.dumps(
-                {"models": [m.model_dump() for m in models], "datasets": [d.model_dump() for d in datasets]}
-            )
+            json.dumps({"models": [m.model_dump() for m in models], "datasets": [d.model_dump() for d in datasets]})
         )
     rows: list[list[object]] = [
         ["model", ", ".join(m.names), m.id, f"{len(m.features)} features, {m.engine} engine"] for m in models
     ]
-    rows += [
-        ["dataset", ", ".join(d.names), d.id, f"{d.rows:,} rows, {len(d.columns)} columns"] for d in datasets
-    ]
+    rows += [["dataset", ", ".join(d.names), d.id, f"{d.rows:,} rows, {len(d.columns)} columns"] for d in datasets]
     return print_table(["kind", "name", "id", "about"], rows)
 
 
-def delete(
-    kind: Kind, reference: Annotated[str, typer.Argument(help="An id or a name.")], url: Url = None
-) -> None:
+def delete(kind: Kind, reference: Annotated[str, typer.Argument(help="An id or a name.")], url: Url = None) -> None:
     """Delete a model or a dataset."""
     with connected(url) as client:
         (client.delete_model if kind == "model" else client.delete_dataset)(reference)

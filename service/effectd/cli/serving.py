@@ -20,9 +20,7 @@ def _start() -> "Settings":
 
     settings = read_settings()
     if settings.broker_url and not (find_spec("celery") and find_spec("msgspec")):
-        fail(
-            "EFFECTD_BROKER_URL needs the `celery` extra: pip install '.[celery]' in effectd's folder.", USAGE
-        )
+        fail("EFFECTD_BROKER_URL needs the `celery` extra: pip install '.[celery]' in effectd's folder.", USAGE)
     logs.configure(settings.log_level)
     return settings
 
@@ -39,9 +37,7 @@ async def _register_demo(service: "Service") -> None:
 
 
 def serve(
-    host: Annotated[
-        str, typer.Option(help="Any but a loopback address needs EFFECTD_API_KEYS.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs EFFECTD_API_KEYS.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     demo: Annotated[
         bool, typer.Option("--demo", help="Register a synthetic model and dataset, both named 'demo'.")
@@ -52,9 +48,7 @@ def serve(
     from effectd.errors import EffectdError
     from effectd.storage.stores import STORAGE_FAILURES
 
-    url = (
-        f"http://{'127.0.0.1' if host in ('0.0.0.0', '::') else f'[{host}]' if ':' in host else host}:{port}"
-    )
+    url = f"http://{'127.0.0.1' if host in ('0.0.0.0', '::') else f'[{host}]' if ':' in host else host}:{port}"
 
     async def first_job(service: "Service") -> None:
         if not demo:

@@ -26,9 +26,7 @@ def tally_steps(steps: Floats, cells: Indices, count: int, weights: Floats, band
     tally = {name: by_cell(values, cells, count, weights).data for name, values in series.items()}
     if band:
         series["both"] = steps.sum(axis=1)
-        tally |= {
-            f"{name}_twice": by_cell(values, cells, count, weights**2).data for name, values in series.items()
-        }
+        tally |= {f"{name}_twice": by_cell(values, cells, count, weights**2).data for name, values in series.items()}
     return tally
 
 
@@ -70,10 +68,9 @@ def finish(
 
     error = None
     if "into_twice" in tally:
-        variance = _step_variance(tally, fine, counts, mix)
-        if center == "mean":  # The cells' shares, which set the centre, are sampled too.
-            variance += sum_between(tally["into_twice"].weight, kept) @ offsets**2 / totals.sum() ** 2
-        error = np.sqrt(np.maximum(variance, 0))
+        # The cells' shares, which set the centre, are sampled too.
+        pull = offsets[np.searchsorted(kept, np.arange(len(edges)))] / totals.sum() * (center == "mean")
+        error = np.sqrt(np.maximum(_variance(tally, fine, counts, mix, pull), 0))
 
     # The spread of the curve at each row's own value: between cells, and along each bin.
     along = np.zeros(len(kept))
@@ -84,9 +81,7 @@ def finish(
 
     std = np.where(steps.weight > 0, np.sqrt(steps.variance), np.nan)
     energy = steps.squares_about(np.zeros(1))
-    has_effect = bool(
-        np.sqrt(ratio(energy, steps.weight)).max() > noise_floor(tally["levels"].magnitude, rounding)
-    )
+    has_effect = bool(np.sqrt(ratio(energy, steps.weight)).max() > noise_floor(tally["levels"].magnitude, rounding))
     moved = steps.absolute.sum() * has_effect
     return Curve(
         values=values,
@@ -105,20 +100,21 @@ def sum_between(values: Array, kept: Indices) -> Array:
     return np.add.reduceat(values, np.append(0, kept[:-1] + 1))
 
 
-def _step_variance(tally: Mapping[str, Moments], steps: Moments, counts: Array, mix: Floats) -> Floats:
-    """Sampling variance of `mix @ steps.mean`. A level's rows serve two steps, which therefore covary."""
-    unbiased = counts / np.maximum(counts - 1, 1)
-    into = ratio(mix, steps.weight)
-    into_squares = tally["into_twice"].squares_about(steps.mean) * unbiased
+def _variance(tally: Mapping[str, Moments], steps: Moments, counts: Array, mix: Floats, pull: Floats) -> Floats:
+    """Sampling variance of `mix @ steps.mean`, where each row also lowers the curve by its cell's `pull`.
+
+    It is the sum of each row's squared influence. A level's rows serve two steps, which therefore covary.
+    """
+    unbiased, own = counts / np.maximum(counts - 1, 1), tally["into_twice"]
+    into, into_squares = ratio(mix, steps.weight), own.squares_about(steps.mean) * unbiased
+    variance = into**2 @ into_squares + own.weight @ pull**2 - 2 * into @ (pull * own.weight * (own.mean - steps.mean))
     if "out" not in tally:
-        return np.asarray(into**2 @ into_squares)
-    next_mean = np.append(steps.mean[1:], 0)
-    out = np.pad(into[:, 1:], ((0, 0), (0, 1)))
-    out_squares = tally["out_twice"].squares_about(next_mean) * unbiased
-    products = (
-        tally["both_twice"].squares_about(steps.mean + next_mean) * unbiased - into_squares - out_squares
-    )
-    return np.asarray(into**2 @ into_squares + out**2 @ out_squares + (into * out) @ products)
+        return np.asarray(variance)
+    own, next_mean = tally["out_twice"], np.append(steps.mean[1:], 0)
+    out, out_squares = np.pad(into[:, 1:], ((0, 0), (0, 1))), own.squares_about(next_mean) * unbiased
+    variance += out**2 @ out_squares - 2 * out @ (pull * own.weight * (own.mean - next_mean))
+    products = tally["both_twice"].squares_about(steps.mean + next_mean) * unbiased - into_squares - out_squares
+    return np.asarray(variance + (into * out) @ products)
 
 
 def rescaled(moments: Moments, times: Floats, plus: Floats | float = 0.0) -> Floats:
@@ -138,7 +134,6 @@ def _join(fine: Moments, position: Moments, kept: Indices, edges: Floats) -> tup
     places = rescaled(position, narrow / widths, (edges - narrow - starts) / widths)
     spans = [slice(first, last + 1) for first, last in zip(np.append(0, kept[:-1] + 1), kept, strict=True)]
     steps, position = (
-        Moments(np.stack([merge(data[:, span].T).data for span in spans], axis=1))
-        for data in (slopes, places)
+        Moments(np.stack([merge(data[:, span].T).data for span in spans], axis=1)) for data in (slopes, places)
     )
     return steps, position, steps.weight

@@ -29,10 +29,7 @@ def _indicators(values: Floats) -> Floats:
 class Design:
     def __init__(self, features: Mapping[str, tuple[Floats, bool]]) -> None:
         """Takes each feature's values, and whether it is categorical."""
-        blocks = [
-            (_indicators if is_categorical else _ranks)(values)
-            for values, is_categorical in features.values()
-        ]
+        blocks = [(_indicators if is_categorical else _ranks)(values) for values, is_categorical in features.values()]
         self._columns = np.concatenate(blocks)
         self._owners = np.repeat(np.array(list(features), object), [len(block) for block in blocks])
         self._gaps = {name: np.isnan(values) for name, (values, _) in features.items()}

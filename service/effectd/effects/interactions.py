@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from effectd.arrays import Floats
+from effectd.arrays import Floats, Indices
 from effectd.effects.moments import weighted_std
 
 
-def h_statistic(
-    whole: Floats, one: Floats, other: Floats, shares: Floats, floor: float
-) -> tuple[float, float]:
+def h_statistic(whole: Floats, one: Floats, other: Floats, shares: Floats, floor: float) -> tuple[float, float]:
     """H and the root of its numerator, from values at each row. Both are 0 within rounding."""
     strength = weighted_std(whole - one - other, shares)
     size = weighted_std(whole, shares)
     return (strength / size, strength) if min(strength, size) > floor else (0.0, 0.0)
 
 
-def distinct_settings(values: Floats) -> tuple[Floats, Floats]:
+def distinct_settings(values: Floats) -> tuple[Floats, Indices]:
     """The distinct columns of [features, rows], and each row's position among them.
 
     They come in strips of 64 that are close in the first feature and sorted by the last, which trees sweep fastest.

@@ -10,9 +10,7 @@ from effectd.effects.moments import ratio
 QUANTILES = np.linspace(0, 1, 100)
 
 
-def order_levels(
-    cells: Indices, labels: list[str], weights: Floats, others: Iterable[tuple[Floats, bool]]
-) -> Indices:
+def order_levels(cells: Indices, labels: list[str], weights: Floats, others: Iterable[tuple[Floats, bool]]) -> Indices:
     """`others` gives each other feature's values on the same rows, and whether it is categorical."""
     count = len(labels)
     distances = np.zeros((count, count))
@@ -34,9 +32,7 @@ def _distances(cells: Indices, count: int, weights: Floats, values: Floats, is_c
     else:
         slots = np.searchsorted(np.quantile(values, QUANTILES), values)
     width = int(slots.max()) + 1
-    table = (
-        np.bincount(cells * width + slots, weights, count * width).reshape(count, width).astype(np.float64)
-    )
+    table = np.bincount(cells * width + slots, weights, count * width).reshape(count, width).astype(np.float64)
     shares = ratio(table, table.sum(axis=1, keepdims=True))
     if is_categorical:
         found = np.array([np.abs(shares - row).sum(axis=1) / 2 for row in shares])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from effectd.arrays import Floats, Indices
+from effectd.arrays import Array, Floats, Indices
 
 FIELDS = 6
 
@@ -57,7 +57,7 @@ class Moments:
         return self.squares + self.weight * (self.mean - centre) ** 2
 
 
-def ratio(numerator: Floats, denominator: Floats) -> Floats:
+def ratio(numerator: Array, denominator: Array) -> Floats:
     """0 where there is nothing to divide by."""
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.inf))
 

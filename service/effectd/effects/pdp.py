@@ -50,7 +50,7 @@ def finish(
     score = float(np.sqrt(shares @ centred.variance))
     floor = noise_floor(levels.magnitude + centred.magnitude, rounding)
     has_effect = bool(np.hypot(importance, score) > floor)
-    disagreement = shares @ (centred.absolute / centred.weight) if has_effect else 0.0
+    disagreement = float(shares @ (centred.absolute / centred.weight)) if has_effect else 0.0
     error = None
     if "shown" in tally:
         squares = tally["shown_twice"].squares_about(tally["shown"].mean)
@@ -62,7 +62,7 @@ def finish(
         importance=importance * has_effect,
         score=score * has_effect,
         share=share_of(score**2, (score**2 + importance**2) * has_effect),
-        cancellation=share_of(disagreement - shares @ np.abs(centred.mean), disagreement),
+        cancellation=share_of(disagreement - float(shares @ np.abs(centred.mean)), disagreement),
         has_effect=has_effect or centred.magnitude > floor,
         error=error,
     )

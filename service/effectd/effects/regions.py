@@ -99,18 +99,12 @@ def warm_kernels() -> None:
 
 class Grower:
     def __init__(
-        self,
-        disagreement: Disagreement,
-        features: Mapping[str, tuple[Floats, bool]],
-        min_rows: int,
-        min_gain: float,
+        self, disagreement: Disagreement, features: Mapping[str, tuple[Floats, bool]], min_rows: int, min_gain: float
     ) -> None:
         """`features` gives each candidate's values, and whether it is categorical."""
         self._disagreement, self._features, self._min_rows = disagreement, features, min_rows
         self._min_gain = min_gain
-        self._orders = {
-            name: np.argsort(values) for name, (values, is_level) in features.items() if not is_level
-        }
+        self._orders = {name: np.argsort(values) for name, (values, is_level) in features.items() if not is_level}
 
     def leaves(self, depth: int, floor: float) -> list[Path]:
         """`floor` is the disagreement per row that rounding alone can make."""
@@ -173,21 +167,13 @@ class Grower:
         own = self._disagreement
         cells, weights = int(own.cells.max()) + 1, own.weights[rows]
         slots = positions * cells + own.cells[rows]
-        sums = np.stack(
-            [np.bincount(slots, weights * column[rows], len(found) * cells) for column in own.vectors.T], 1
-        )
-        totals = np.bincount(positions, weights)[:, None]
-        directions, sizes, _ = np.linalg.svd(
-            ratio(sums.reshape(len(found), -1), np.sqrt(totals)), full_matrices=False
-        )
+        sums = np.stack([np.bincount(slots, weights * column[rows], len(found) * cells) for column in own.vectors.T], 1)
+        totals: Array = np.bincount(positions, weights)[:, None]
+        directions, sizes, _ = np.linalg.svd(ratio(sums.reshape(len(found), -1), np.sqrt(totals)), full_matrices=False)
         orders = []
-        for direction in (directions / np.sqrt(totals)).T[
-            : min(2, np.count_nonzero(sizes > 1e-6 * sizes[0]))
-        ]:
+        for direction in (directions / np.sqrt(totals)).T[: min(2, np.count_nonzero(sizes > 1e-6 * sizes[0]))]:
             # A fixed sign, so that the same levels go left whatever the output's sign.
-            ranks = np.argsort(
-                np.argsort(direction * np.sign(direction[np.argmax(np.abs(direction) * counts)]))
-            )
+            ranks = np.argsort(np.argsort(direction * np.sign(direction[np.argmax(np.abs(direction) * counts)])))
             keys = np.full(len(levels), np.inf)
             keys[rows] = ranks[positions]
             orders.append(keys)

@@ -43,8 +43,7 @@ def choose_edges(steps: Moments, counts: Array, edges: Floats, most_bins: int) -
         if not is_better.any():
             break
         routes = [
-            [*routes[last], end] if is_better[end] else routes[end]
-            for end, last in enumerate(through.argmin(axis=0))
+            [*routes[last], end] if is_better[end] else routes[end] for end, last in enumerate(through.argmin(axis=0))
         ]
         best = np.minimum(best, through.min(axis=0))
     return np.array(routes[-1])

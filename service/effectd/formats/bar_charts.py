@@ -8,21 +8,14 @@ from effectd.formats.style import WIDTH, colours, label, layer, number, printabl
 MOST_BARS = 40
 
 
-def _bars(
-    heading: str, note: str, measure: str, rows: list[tuple[str, str, float]], legend: str | None = None
-) -> Json:
+def _bars(heading: str, note: str, measure: str, rows: list[tuple[str, str, float]], legend: str | None = None) -> Json:
     """Each row is a name, a series and a value. Names keep their order."""
     names = list(dict.fromkeys(printable(name) for name, _, _ in rows))
     series = list(dict.fromkeys(own for _, own, _ in rows))
     note += f" The first {MOST_BARS} of {len(names)}." if len(names) > MOST_BARS else ""
     names = names[:MOST_BARS]
     values = [
-        {
-            "name": printable(name),
-            "series": own,
-            "value": value,
-            "note": printable(f"{name}, {own}: {value:.4g}"),
-        }
+        {"name": printable(name), "series": own, "value": value, "note": printable(f"{name}, {own}: {value:.4g}")}
         for name, own, value in rows
         if printable(name) in names
     ]
@@ -43,7 +36,7 @@ def _bars(
 
 
 def summary_panels(result: Json) -> list[Json]:
-    panels = defaultdict(list)
+    panels: dict[str, list[tuple[str, str, float]]] = defaultdict(list)
     for row in result["features"]:
         panels[series_name(row, result["parameters"])] += [
             (row["feature"], "average effect (importance)", row["importance"]),
@@ -59,17 +52,10 @@ def interactions_panels(result: Json) -> list[Json]:
     parameters = result["parameters"]
     legend = parameters["group_by"] or "output"
     overall = [(row["feature"], series_name(row, parameters), row["h"]) for row in result["overall"]]
-    pairs = [
-        (" × ".join(row["features"]), series_name(row, parameters), row["strength"])
-        for row in result["pairs"]
-    ]
-    panels = [
-        _bars("Each feature with all others", "0 means that it acts alone.", "Friedman's H", overall, legend)
-    ]
+    pairs = [(" × ".join(row["features"]), series_name(row, parameters), row["strength"]) for row in result["pairs"]]
+    panels = [_bars("Each feature with all others", "0 means that it acts alone.", "Friedman's H", overall, legend)]
     note = "What a pair does together and neither does alone."
-    return panels + (
-        [_bars("Pairs", note, "Strength, in the prediction's units", pairs, legend)] if pairs else []
-    )
+    return panels + ([_bars("Pairs", note, "Strength, in the prediction's units", pairs, legend)] if pairs else [])
 
 
 def checks_panels(result: Json) -> list[Json]:

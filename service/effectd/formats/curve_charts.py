@@ -33,12 +33,8 @@ def effects_panels(result: Json) -> list[Json]:
     parameters, panels = result["parameters"], defaultdict(list)
     for effect in result["effects"]:
         # Colour tells groups apart or, without groups, outputs.
-        panels[effect["feature"], effect["method"], effect["group"] is not None and effect["output"]].append(
-            effect
-        )
-    return [
-        _panel(effects, parameters, f"{key[0]}: {METHOD_NAMES[key[1]]}") for key, effects in panels.items()
-    ]
+        panels[effect["feature"], effect["method"], effect["group"] is not None and effect["output"]].append(effect)
+    return [_panel(effects, parameters, f"{key[0]}: {METHOD_NAMES[key[1]]}") for key, effects in panels.items()]
 
 
 def regions_panels(result: Json) -> list[Json]:
@@ -54,9 +50,7 @@ def _heights(effect: Json) -> list[float]:
     lines = effect["ice"]["lines"][:MOST_LINES] if effect["ice"] else []
     gap = [effect["missing"]["value"]] if effect["missing"] else []
     return [
-        value
-        for values in (effect["values"], effect["lower"], effect["upper"], gap, *lines)
-        for value in values or []
+        value for values in (effect["values"], effect["lower"], effect["upper"], gap, *lines) for value in values or []
     ]
 
 
@@ -71,15 +65,9 @@ def _subtitles(effects: list[Json]) -> list[str]:
 
 def _value_title(effects: list[Json], parameters: Json) -> str:
     first = effects[0]
-    name = output_name(
-        first["output"] if len({effect["output"] for effect in effects}) == 1 else "", parameters
-    )
+    name = output_name(first["output"] if len({effect["output"] for effect in effects}) == 1 else "", parameters)
     kind = "Slope of the prediction" if first["method"] == "derivative" else "Prediction"
-    kind = (
-        "Change in the prediction"
-        if first["method"] in ("ale", "rhale") or first["center"] != "none"
-        else kind
-    )
+    kind = "Change in the prediction" if first["method"] in ("ale", "rhale") or first["center"] != "none" else kind
     return f"{kind} ({name.removesuffix(' of ')})" if name else kind
 
 
@@ -89,9 +77,7 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
     names = [series_name(effect, parameters) for effect in effects]
     color = colours(names, parameters["group_by"] or "output")
     grid = list(
-        dict.fromkeys(
-            point for effect in sorted(effects, key=lambda e: -len(e["grid"])) for point in effect["grid"]
-        )
+        dict.fromkeys(point for effect in sorted(effects, key=lambda e: -len(e["grid"])) for point in effect["grid"])
     )
     if is_categorical:
         x = label("x", None, grid)
@@ -106,26 +92,21 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
     if is_categorical and len(names) > 1:
         place["xOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names}}
 
-    points, lines, gaps = [], [], []
+    points, gaps = [], []
+    lines: list[Json] = []
     for name, effect in zip(names, effects, strict=True):
         for index, (point, value) in enumerate(zip(effect["grid"], effect["values"], strict=True)):
-            band = (
-                {"lower": effect["lower"][index], "upper": effect["upper"][index]} if effect["lower"] else {}
-            )
-            note = f"{point if is_categorical else format(point, '.6g')}: {value:.4g} ({name}, {effect['counts'][index]:,} rows)"
+            band = {"lower": effect["lower"][index], "upper": effect["upper"][index]} if effect["lower"] else {}
+            shown = point if is_categorical else f"{point:.6g}"
+            note = f"{shown}: {value:.4g} ({name}, {effect['counts'][index]:,} rows)"
             points.append({"series": name, "x": point, "y": value, "note": note, **band})
         own = effect["ice"]["lines"][: max(MOST_LINES // len(effects), 1)] if effect["ice"] else []
         lines += [
-            {"series": name, "line": len(lines) + i, "x": effect["grid"], "y": line}
-            for i, line in enumerate(own)
+            {"series": name, "line": len(lines) + i, "x": effect["grid"], "y": line} for i, line in enumerate(own)
         ]
         if gap := effect["missing"]:
             gaps.append(
-                {
-                    "series": name,
-                    "y": gap["value"],
-                    "note": f"missing: {gap['value']:.4g} ({gap['count']:,} rows)",
-                }
+                {"series": name, "y": gap["value"], "note": f"missing: {gap['value']:.4g} ({gap['count']:,} rows)"}
             )
 
     layers = []
@@ -179,11 +160,7 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -
     else:
         points = sorted(map(float, grid))
         is_binned = first["method"] in ("ale", "rhale")
-        bounds = (
-            points
-            if is_binned
-            else [points[0], *((low + high) / 2 for low, high in pairwise(points)), points[-1]]
-        )
+        bounds = points if is_binned else [points[0], *((low + high) / 2 for low, high in pairwise(points)), points[-1]]
         # Bins differ in width, so their height is a density.
         spans = [
             {"x": low, "to": high, "rows": counts[point] / (high - low if is_binned else 1), "zero": 0}

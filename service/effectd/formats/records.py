@@ -40,10 +40,7 @@ def _curve_rows(effect: Json) -> Iterator[Row]:
     if ice := effect["ice"]:
         rest = (None,) * (len(PER_POINT) - 1 + len(tail))
         for row_id, line in zip(ice["row_ids"], ice["lines"], strict=True):
-            yield from (
-                (*head, "ice", row_id, *place, value, *rest)
-                for place, value in zip(places, line, strict=True)
-            )
+            yield from ((*head, "ice", row_id, *place, value, *rest) for place, value in zip(places, line, strict=True))
 
 
 def _effects(result: Json) -> Iterator[Row]:
@@ -64,12 +61,7 @@ def _regions(result: Json) -> Iterator[Row]:
 def _summary(result: Json) -> Iterator[Row]:
     for row in result["features"]:
         names = ("feature", "kind", "output", "group", "influence", "importance")
-        yield (
-            *map(row.get, names),
-            *map(row["heterogeneity"].get, HETEROGENEITY),
-            row["monotonicity"],
-            _codes(row),
-        )
+        yield (*map(row.get, names), *map(row["heterogeneity"].get, HETEROGENEITY), row["monotonicity"], _codes(row))
 
 
 def _surfaces(result: Json) -> Iterator[Row]:
@@ -99,40 +91,15 @@ TABLES: dict[str, tuple[tuple[str, ...], Callable[[Json], Iterator[Row]]]] = {
     "effects": (CURVE_COLUMNS, _effects),
     "regions": (("region", "region_rows", *CURVE_COLUMNS), _regions),
     "summary": (
-        (
-            "feature",
-            "kind",
-            "output",
-            "group",
-            "influence",
-            "importance",
-            *HETEROGENEITY,
-            "monotonicity",
-            "warnings",
-        ),
+        ("feature", "kind", "output", "group", "influence", "importance", *HETEROGENEITY, "monotonicity", "warnings"),
         _summary,
     ),
     "surfaces": (
-        (
-            "feature_1",
-            "feature_2",
-            "method",
-            "output",
-            "group",
-            "x_1",
-            "level_1",
-            "x_2",
-            "level_2",
-            "value",
-            "count",
-        ),
+        ("feature_1", "feature_2", "method", "output", "group", "x_1", "level_1", "x_2", "level_2", "value", "count"),
         _surfaces,
     ),
     "interactions": (("kind", "feature", "other_feature", "output", "group", "h", "strength"), _interactions),
-    "checks": (
-        CHECK_COLUMNS,
-        lambda result: (tuple(map(check.get, CHECK_COLUMNS)) for check in result["checks"]),
-    ),
+    "checks": (CHECK_COLUMNS, lambda result: (tuple(map(check.get, CHECK_COLUMNS)) for check in result["checks"])),
 }
 
 

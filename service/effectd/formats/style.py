@@ -9,23 +9,11 @@ from effectd.formats import Json
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 GREY = "#8a8f98"
 WIDTH, HEIGHT = 360, 240
-METHOD_NAMES = {
-    "pdp": "PDP",
-    "ice": "PDP with ICE lines",
-    "ale": "ALE",
-    "derivative": "Slope",
-    "rhale": "RHALE",
-}
+METHOD_NAMES = {"pdp": "PDP", "ice": "PDP with ICE lines", "ale": "ALE", "derivative": "Slope", "rhale": "RHALE"}
 CONFIG = {
     "font": "sans-serif",
     "view": {"stroke": None},
-    "title": {
-        "anchor": "start",
-        "fontSize": 13,
-        "subtitleColor": "#50555e",
-        "subtitleFontSize": 11,
-        "frame": "group",
-    },
+    "title": {"anchor": "start", "fontSize": 13, "subtitleColor": "#50555e", "subtitleFontSize": 11, "frame": "group"},
     "axis": {
         "gridColor": "#e8eaed",
         "domainColor": GREY,
@@ -33,13 +21,7 @@ CONFIG = {
         "labelFontSize": 11,
         "titleFontWeight": "normal",
     },
-    "legend": {
-        "orient": "bottom",
-        "labelFontSize": 11,
-        "titleFontWeight": "normal",
-        "columns": 4,
-        "symbolOpacity": 1,
-    },
+    "legend": {"orient": "bottom", "labelFontSize": 11, "titleFontWeight": "normal", "columns": 4, "symbolOpacity": 1},
     "concat": {"spacing": 32},
 }
 

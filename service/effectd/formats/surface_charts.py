@@ -15,18 +15,14 @@ def _axis(surface: Json, position: int, channel: str) -> tuple[list[Tile], Json]
     if surface["kinds"][position] == "categorical" or len(grid) == 1 or (len(grid) <= 12 and not is_ale):
         labels = [printable(point) if isinstance(point, str) else f"{point:.10g}" for point in grid]
         angle = -40 if channel == "x" and sum(map(len, labels)) > 45 else 0
-        encoding = label(
-            channel, name, labels if channel == "x" else labels[::-1], axis={"labelAngle": angle}
-        )
+        encoding = label(channel, name, labels if channel == "x" else labels[::-1], axis={"labelAngle": angle})
         return [({channel: text}, (index,)) for index, text in enumerate(labels)], {channel: encoding}
     bounds = grid if is_ale else [grid[0], *((low + high) / 2 for low, high in pairwise(grid)), grid[-1]]
     tiles: list[Tile] = [
         ({channel: low, f"{channel}2": high}, (index, index + 1) if is_ale else (index,))
         for index, (low, high) in enumerate(pairwise(bounds))
     ]
-    encoding = number(
-        channel, name, scale={"zero": False, "nice": False}, axis={"grid": False, "tickCount": 7}
-    )
+    encoding = number(channel, name, scale={"zero": False, "nice": False}, axis={"grid": False, "tickCount": 7})
     return tiles, {channel: encoding, f"{channel}2": {"field": f"{channel}2"}}
 
 
@@ -34,13 +30,9 @@ def _panel(surface: Json, parameters: Json) -> Json:
     (across, x), (down, y) = _axis(surface, 0, "x"), _axis(surface, 1, "y")
     cells = []
     for (left, firsts), (top, seconds) in product(across, down):
-        value = sum(surface["values"][i][j] for i, j in product(firsts, seconds)) / (
-            len(firsts) * len(seconds)
-        )
+        value = sum(surface["values"][i][j] for i, j in product(firsts, seconds)) / (len(firsts) * len(seconds))
         count = surface["counts"][firsts[-1]][seconds[-1]]
-        cells.append(
-            {**left, **top, "value": value, "has_rows": count > 0, "note": f"{value:.4g} ({count:,} rows)"}
-        )
+        cells.append({**left, **top, "value": value, "has_rows": count > 0, "note": f"{value:.4g} ({count:,} rows)"})
     is_ale = surface["method"] == "ale"
     color = number(
         "value",

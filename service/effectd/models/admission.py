@@ -20,14 +20,7 @@ from effectd.models.links import TWO_FROM_ONE, apply_link
 from effectd.models.probes import probe_rows
 from effectd.models.recipe import Batching, Columns, EngineName, Input, Link, Points, Recipe
 from effectd.models.session import RuntimeFailure, Session, feed_of
-from effectd.models.signature import (
-    choose_output,
-    class_labels,
-    fixed_batch,
-    read_inputs,
-    scores_graph,
-    with_batching,
-)
+from effectd.models.signature import choose_output, class_labels, fixed_batch, read_inputs, scores_graph, with_batching
 from effectd.models.unlinking import unlink
 from effectd.schemas.registry import Feature, ModelDescription, ModelMetadata
 
@@ -45,14 +38,10 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
     graph = scores_graph(model, output)
     inputs = read_inputs(graph, metadata)
     if sum(len(given.columns) for given in inputs) > max_columns:
-        raise EffectdError(
-            Code.TOO_LARGE, f"The model takes over {max_columns:,} columns. Raise EFFECTD_MAX_COLUMNS."
-        )
+        raise EffectdError(Code.TOO_LARGE, f"The model takes over {max_columns:,} columns. Raise EFFECTD_MAX_COLUMNS.")
     batch = fixed_batch(inputs)
     if batch and batch > LARGEST_FIXED_BATCH:
-        raise invalid_model(
-            f"The model's batch is fixed at {batch:,} rows. Export it with a dynamic batch size."
-        )
+        raise invalid_model(f"The model's batch is fixed at {batch:,} rows. Export it with a dynamic batch size.")
     original = Session(graph, batch, fixed=True) if batch else Session(graph)
     try:
         _ = original.loaded
@@ -64,9 +53,7 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
     lineage = trace_columns(graph, inputs)
     features = list_features(inputs, lineage.facts, metadata)
     probes, scores = _first_scores(original, inputs, features, probe_rows(features, lineage, PROBE_ROWS))
-    rounding = float(
-        max(np.finfo(dtype).eps for dtype in ("float64", scores.dtype) if np.dtype(dtype).kind == "f")
-    )
+    rounding = float(max(np.finfo(dtype).eps for dtype in ("float64", scores.dtype) if np.dtype(dtype).kind == "f"))
     if any(given.dtype == "float32" for given in inputs):
         rounding = max(rounding, float(np.finfo(np.float32).eps))
     _check_behaviour(original, inputs, probes, rounding)
@@ -77,11 +64,7 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
     seconds_per_row = (time.perf_counter() - started) / len(scores)
 
     trial = _Trial(RuntimeEngine(session, inputs), features, probes, rounding)
-    engine, graph_link, reason = (
-        "onnxruntime",
-        None,
-        "The general engine runs: its fixed batch size cannot be freed.",
-    )
+    engine, graph_link, reason = ("onnxruntime", None, "The general engine runs: its fixed batch size cannot be freed.")
     if batching != "fixed":
         engine, graph_link, reason = _choose_engine(session.graph, inputs, trial)
     added_link = _added_link(metadata, scores.shape[1])
@@ -117,8 +100,7 @@ def _first_scores(
 ) -> tuple[Columns, Array]:
     """Probe rows that the model can score, and their scores. Not every model takes every number."""
     bits = [
-        (values > np.median(values)).astype(values.dtype) if values.dtype != object else values
-        for values in probes
+        (values > np.median(values)).astype(values.dtype) if values.dtype != object else values for values in probes
     ]
     attempts = [probes, bits, _take(example_row(features), np.zeros(FEW_ROWS, np.intp))]
     failures = []
@@ -127,9 +109,7 @@ def _first_scores(
             return attempt, session.run(feed_of(inputs, attempt))
         except RuntimeFailure as failure:
             failures.append(failure)
-    raise invalid_model(
-        f"The model cannot score a table's rows: {failures[0]}. Check the export and the metadata."
-    )
+    raise invalid_model(f"The model cannot score a table's rows: {failures[0]}. Check the export and the metadata.")
 
 
 def _agree(found: Array, expected: Array, rounding: float) -> bool:
@@ -143,8 +123,7 @@ def _agree(found: Array, expected: Array, rounding: float) -> bool:
     sizes = np.abs(expected[is_finite])
     allowed = tolerance * (sizes + np.quantile(sizes, 0.9))
     return bool(
-        (np.abs(found[is_finite] - expected[is_finite]) <= allowed).all()
-        and not np.isfinite(found[~is_finite]).any()
+        (np.abs(found[is_finite] - expected[is_finite]) <= allowed).all() and not np.isfinite(found[~is_finite]).any()
     )
 
 
@@ -164,9 +143,7 @@ def _check_behaviour(session: Session, inputs: list[Input], probes: Columns, rou
             )
         shuffled = np.random.default_rng(0).permutation(len(together))
         is_independent = all(
-            _agree(
-                np.concatenate([scores(rows), together]), np.concatenate([together[rows], together]), rounding
-            )
+            _agree(np.concatenate([scores(rows), together]), np.concatenate([together[rows], together]), rounding)
             for rows in (shuffled, shuffled[:FEW_ROWS], shuffled[:2], shuffled[:1])
         )
     except (RuntimeFailure, ValueError):
@@ -178,9 +155,7 @@ def _check_behaviour(session: Session, inputs: list[Input], probes: Columns, rou
         )
 
 
-def _free_batch(
-    original: Session, inputs: list[Input], probes: Columns, rounding: float
-) -> tuple[Batching, Session]:
+def _free_batch(original: Session, inputs: list[Input], probes: Columns, rounding: float) -> tuple[Batching, Session]:
     if fixed_batch(inputs) is None:
         return "free", original
     feeds = [feed_of(inputs, _take(probes, slice(count))) for count in (None, FEW_ROWS, 1)]
@@ -189,10 +164,7 @@ def _free_batch(
     for batching in ways:
         session = Session(with_batching(original.graph, inputs, batching))
         with suppress(RuntimeFailure):
-            if all(
-                _agree(session.run(feed), scores, rounding)
-                for feed, scores in zip(feeds, expected, strict=True)
-            ):
+            if all(_agree(session.run(feed), scores, rounding) for feed, scores in zip(feeds, expected, strict=True)):
                 return batching, session
     return "fixed", original
 
@@ -210,10 +182,7 @@ class _Trial:
             yield points, _take(self._probes, slice(FEW_ROWS))
 
     def matching_link(self, engine: Engine, links: tuple[Link, ...]) -> Link | None:
-        results = [
-            (engine.sweep(points)(rows), self._reference.sweep(points)(rows))
-            for points, rows in self._cases()
-        ]
+        results = [(engine.sweep(points)(rows), self._reference.sweep(points)(rows)) for points, rows in self._cases()]
         for link in links:
             if (link not in TWO_FROM_ONE or len(results[0][0]) == 1) and all(
                 _agree(apply_link(raw.copy(), link), expected, self._rounding) for raw, expected in results
@@ -253,9 +222,7 @@ def _added_link(metadata: ModelMetadata, width: int) -> Link | None:
     return "binary" if is_binary else metadata.link
 
 
-def _name_outputs(
-    model: ModelProto, output: str, metadata: ModelMetadata, scores: Floats
-) -> tuple[list[str], bool]:
+def _name_outputs(model: ModelProto, output: str, metadata: ModelMetadata, scores: Floats) -> tuple[list[str], bool]:
     width = len(scores)
     in_file = class_labels(model, output, width)
     finite = scores[:, np.isfinite(scores).all(axis=0)]

@@ -130,10 +130,7 @@ def _bind_levels(feature: Feature, column: MappedColumn) -> BoundFeature:
             f"The model knows none of the values in column {column.name!r}: {quoted(levels[i] for i in present)}. "
             f"It knows {quoted(known)}. Use the labels that it was trained on.",
         )
-    labels = [
-        level if position is None else known[position]
-        for level, position in zip(levels, positions, strict=True)
-    ]
+    labels = [level if position is None else known[position] for level, position in zip(levels, positions, strict=True)]
     if feature.dtype == "object":
         sent = np.array([*labels, feature.missing_text], object)
     elif feature.encoding == "value":

@@ -10,9 +10,7 @@ from effectd.schemas.registry import Feature
 def encode_numbers(feature: Feature, numbers: Floats) -> Points:
     """For a code or one-hot feature, the numbers are positions in its levels."""
     if feature.encoding == "one_hot":
-        hot = [
-            np.where(np.isnan(numbers), np.nan, numbers == position) for position in range(len(feature.slots))
-        ]
+        hot = [np.where(np.isnan(numbers), np.nan, numbers == position) for position in range(len(feature.slots))]
         return {slot: values.astype(feature.dtype) for slot, values in zip(feature.slots, hot, strict=True)}
     return {feature.slots[0]: numbers.astype(feature.dtype)}
 
@@ -21,11 +19,7 @@ def encode_known_levels(feature: Feature, positions: Array) -> Points:
     levels = feature.levels or []
     if feature.dtype == "object":
         return {feature.slots[0]: np.array(levels or ["a"], object)[positions]}
-    numbers = (
-        np.array(levels, np.float64)
-        if feature.encoding == "value"
-        else np.arange(len(levels), dtype=np.float64)
-    )
+    numbers = np.array(levels, np.float64) if feature.encoding == "value" else np.arange(len(levels), dtype=np.float64)
     return encode_numbers(feature, numbers[positions])
 
 
@@ -38,9 +32,5 @@ def example_row(features: list[Feature]) -> Columns:
     row: Points = {}
     for feature in features:
         has_levels = feature.levels or feature.dtype == "object"
-        row |= (
-            encode_known_levels(feature, np.zeros(1, np.intp))
-            if has_levels
-            else encode_numbers(feature, np.ones(1))
-        )
+        row |= encode_known_levels(feature, np.zeros(1, np.intp)) if has_levels else encode_numbers(feature, np.ones(1))
     return as_columns(row)

@@ -30,11 +30,7 @@ class Pairing:
         }
 
     def variable(self, name: str) -> Variable:
-        return (
-            self.features[name].variable
-            if name in self.features
-            else plain_variable(self.table.columns[name])
-        )
+        return self.features[name].variable if name in self.features else plain_variable(self.table.columns[name])
 
 
 class Evaluator:

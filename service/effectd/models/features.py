@@ -1,6 +1,5 @@
 """Lists a model's features, from its inputs, the user's metadata and what the graph shows."""
 
-import os.path
 from collections import Counter
 
 from effectd.errors import quoted, suggestion
@@ -14,9 +13,7 @@ from effectd.tables.names import alike
 def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMetadata) -> list[Feature]:
     slots = [(name, given.dtype) for given in inputs for name in given.columns]
     if repeated := [name for name, count in Counter(name for name, _ in slots).items() if count > 1]:
-        raise invalid_model(
-            f"The model's inputs name {quoted(repeated)} twice. Give each column its own name."
-        )
+        raise invalid_model(f"The model's inputs name {quoted(repeated)} twice. Give each column its own name.")
     features = {
         name: Feature(
             name=name,
@@ -72,8 +69,8 @@ def _one_hot_feature(name: str, group: OneHot, members: list[Feature]) -> Featur
     if len({member.dtype for member in members}) > 1 or members[0].dtype == "object":
         raise invalid_model(f"The `one_hot` columns of {name!r} must be numeric inputs of one type.")
     # "color_red" is the level "red" of "color".
-    prefix = os.path.commonprefix([*group.columns, name])
-    labels = [column[len(name) :].lstrip("_=:.- ") if prefix == name else column for column in group.columns]
+    has_prefix = all(column.startswith(name) for column in group.columns)
+    labels = [column[len(name) :].lstrip("_=:.- ") if has_prefix else column for column in group.columns]
     levels = [*labels, *([] if group.base is None else [group.base])]
     if len(set(levels)) < len(levels) or "" in levels:
         raise invalid_model(f"The `one_hot` levels of {name!r} need distinct labels, not {quoted(levels)}.")

@@ -147,9 +147,7 @@ def parse_model(content: bytes, external_data: Mapping[str, bytes]) -> ModelProt
     except DecodeError:
         model = ModelProto()
     if not model.graph.output:
-        raise invalid_model(
-            "The file is not an ONNX model, or is cut short. Export the model to ONNX and upload that."
-        )
+        raise invalid_model("The file is not an ONNX model, or is cut short. Export the model to ONNX and upload that.")
     _embed(model, external_data)
     return model
 

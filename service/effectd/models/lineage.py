@@ -139,10 +139,7 @@ def _follow(lineage: Lineage, node: NodeProto) -> list[Array] | None:
         return None  # Shapes or operands that the rule does not cover.
     results = result if isinstance(result, list) else [result]
     keeps_rows = all(
-        part.ndim
-        and len(part) == 1
-        and part.size <= MOST_TRACES
-        and all(isinstance(t, Trace) for t in part.flat)
+        part.ndim and len(part) == 1 and part.size <= MOST_TRACES and all(isinstance(t, Trace) for t in part.flat)
         for part in results
     )
     return results if keeps_rows else None
@@ -223,9 +220,7 @@ def _learn_levels(lineage: Lineage, traces: Array, keys: Array | list[str], scor
         facts = lineage.facts[trace.slot]
         if not trace.is_unchanged:
             return trace.spoiled()
-        facts.levels = list(
-            dict.fromkeys([*(facts.levels or []), *(level for level in levels if level != gap_level)])
-        )
+        facts.levels = list(dict.fromkeys([*(facts.levels or []), *(level for level in levels if level != gap_level)]))
         facts.scores_unknown &= scores_unknown
         if gap_level is None or trace.gap != Gap.CARRIED:
             return trace.spoiled()
@@ -241,9 +236,7 @@ def _widen(traces: Array, shape: tuple[int, ...]) -> Array:
 
 def _one_hot_encoder(lineage: Lineage, node: NodeProto) -> Array:
     keys = attribute(node, "cats_strings", attribute(node, "cats_int64s"))
-    return _widen(
-        _learn_levels(lineage, _first(lineage, node), keys, bool(attribute(node, "zeros", 1))), (len(keys),)
-    )
+    return _widen(_learn_levels(lineage, _first(lineage, node), keys, bool(attribute(node, "zeros", 1))), (len(keys),))
 
 
 def _label_encoder(lineage: Lineage, node: NodeProto) -> Array:
@@ -303,9 +296,7 @@ def _reshape(lineage: Lineage, node: NodeProto) -> Array:
 
 
 def _concat(lineage: Lineage, node: NodeProto) -> Array:
-    return np.concatenate(
-        [lineage.traces[name] for name in node.input], _column_axis(node, _first(lineage, node))
-    )
+    return np.concatenate([lineage.traces[name] for name in node.input], _column_axis(node, _first(lineage, node)))
 
 
 CARRY_GAPS = frozenset(
@@ -346,17 +337,13 @@ RULES: dict[str, Callable[[Lineage, NodeProto], Array | list[Array]]] = {
     "LabelEncoder": _label_encoder,
     "CategoryMapper": _label_encoder,
     "Gather": _gather,
-    "ArrayFeatureExtractor": lambda lineage, node: _first(lineage, node)[
-        :, ..., lineage.required(node, 1).ravel()
-    ],
+    "ArrayFeatureExtractor": lambda lineage, node: _first(lineage, node)[:, ..., lineage.required(node, 1).ravel()],
     "Slice": _slice,
     "Split": _split,
     "Concat": _concat,
     "Reshape": _reshape,
     "Flatten": lambda lineage, node: _first(lineage, node).reshape(1, -1),
-    "Squeeze": lambda lineage, node: _first(lineage, node).squeeze(
-        tuple(lineage.required(node, 1, "axes").ravel())
-    ),
+    "Squeeze": lambda lineage, node: _first(lineage, node).squeeze(tuple(lineage.required(node, 1, "axes").ravel())),
     "Unsqueeze": lambda lineage, node: np.expand_dims(
         _first(lineage, node), tuple(lineage.required(node, 1, "axes").ravel())
     ),

@@ -18,16 +18,12 @@ def output_count(link: Link, columns: int) -> int:
 def has_exact_scale(link: Link | None, scale: Scale) -> bool:
     """Whether the scale can be had from the value before the link, without clipping."""
     return (
-        scale == "response"
-        or link in ("sigmoid", "binary", "softmax", "normalized")
-        or (link, scale) == ("exp", "log")
+        scale == "response" or link in ("sigmoid", "binary", "softmax", "normalized") or (link, scale) == ("exp", "log")
     )
 
 
 @np.errstate(all="ignore")
-def apply_link(
-    raw: Floats, link: Link, outputs: tuple[int, ...] | None = None, scale: Scale = "response"
-) -> Floats:
+def apply_link(raw: Floats, link: Link, outputs: tuple[int, ...] | None = None, scale: Scale = "response") -> Floats:
     """May overwrite `raw`."""
     count = output_count(link, len(raw))
     chosen = slice(None) if outputs in (None, tuple(range(count))) else list(outputs or ())

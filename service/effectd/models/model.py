@@ -25,9 +25,7 @@ SECONDS_PER_BATCH = 0.05
 class LoadedModel:
     def __init__(self, proto: ModelProto, recipe: Recipe) -> None:
         self.recipe = recipe
-        graph = with_batching(
-            scores_graph(proto, recipe.description.output_tensor), recipe.inputs, recipe.batching
-        )
+        graph = with_batching(scores_graph(proto, recipe.description.output_tensor), recipe.inputs, recipe.batching)
         unlinked = unlink(graph) if recipe.graph_link else None
         self._raw_graph = unlinked[0] if unlinked else graph
         # The general engine runs the whole graph unless a scale needs the value before the link.
@@ -35,9 +33,7 @@ class LoadedModel:
         if recipe.engine == "onnxruntime":
             self.engine = self._runtime(graph)
         else:
-            self.engine = fast_engine(
-                self._raw_graph, recipe.inputs, example_row(recipe.description.features)
-            )[1]
+            self.engine = fast_engine(self._raw_graph, recipe.inputs, example_row(recipe.description.features))[1]
             self._link = recipe.graph_link or "identity"
 
     def _runtime(self, graph: Graph) -> Engine:

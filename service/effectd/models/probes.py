@@ -29,9 +29,7 @@ def probe_rows(features: list[Feature], lineage: Lineage, count: int) -> Columns
                 numbers = np.where(random.random(count) < 0.9, near, numbers)
             row |= encode_numbers(feature, _representable(numbers, feature.dtype))
         if feature.accepts_missing:
-            row[slot][random.random(count) < 0.08] = (
-                feature.missing_text if feature.dtype == "object" else np.nan
-            )
+            row[slot][random.random(count) < 0.08] = feature.missing_text if feature.dtype == "object" else np.nan
     return as_columns(row)
 
 
@@ -74,8 +72,7 @@ def _representable(numbers: Array, dtype: str) -> Floats:
     if dtype == "bool":
         return (numbers > 0).astype(np.float64)
     if dtype.startswith("float"):
-        return np.clip(
-            np.nan_to_num(numbers), -float(np.finfo(dtype).max) / 2, float(np.finfo(dtype).max) / 2
-        )
+        largest = float(np.finfo(dtype).max) / 2
+        return np.asarray(np.clip(np.nan_to_num(numbers), -largest, largest))
     # Small and not negative: an integer may index a table.
     return np.asarray(np.clip(np.abs(np.round(np.nan_to_num(numbers))), 0, min(np.iinfo(dtype).max, 2**53)))

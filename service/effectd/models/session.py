@@ -25,9 +25,7 @@ def _failure(error: Exception) -> Exception:
         return MemoryError()
     # Its messages quote its own source files and C++ signatures.
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
-    text = re.sub(
-        r"/\S+\.(?:cc|h):\d+ (?:[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])? )?", "", text
-    )
+    text = re.sub(r"/\S+\.(?:cc|h):\d+ (?:[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])? )?", "", text)
     return RuntimeFailure(" ".join(text.split())[:400])
 
 
@@ -72,9 +70,7 @@ class Session:
         if not isinstance(output, np.ndarray) or output.dtype.kind not in "fiub":
             raise RuntimeFailure("its output is not a tensor of numbers")
         if output.size == 0 or output.size % sent:
-            raise RuntimeFailure(
-                f"it gives an output of shape {list(output.shape)} for {sent} rows, not one per row"
-            )
+            raise RuntimeFailure(f"it gives an output of shape {list(output.shape)} for {sent} rows, not one per row")
         return output.reshape(sent, -1)[:rows]
 
 

@@ -31,17 +31,13 @@ def read_inputs(graph: Graph, metadata: ModelMetadata) -> list[Input]:
     if not names:
         raise invalid_model("The model has no inputs.")
     for name in set(metadata.inputs) - set(names):
-        raise invalid_model(
-            f"`inputs` names {name!r}, which the model does not have. {suggestion(name, names)}"
-        )
+        raise invalid_model(f"`inputs` names {name!r}, which the model does not have. {suggestion(name, names)}")
     columns = dict(metadata.inputs)
     if len(names) == 1 and not columns and (listed := metadata.feature_names or _names_in_file(graph.source)):
         columns[names[0]] = listed
     inputs = [_read_input(info, columns.get(info.name), len(names)) for info in graph.inputs]
     if len({given.batch for given in inputs} - {None}) > 1:
-        raise invalid_model(
-            "The model's inputs have different numbers of rows. Only tabular models can be explained."
-        )
+        raise invalid_model("The model's inputs have different numbers of rows. Only tabular models can be explained.")
     return inputs
 
 
@@ -138,10 +134,7 @@ def with_batching(graph: Graph, inputs: list[Input], batching: Batching) -> Grap
     """Frees a fixed batch size: in the inputs (`relaxed`), and in Reshape nodes too (`reshaped`)."""
     if batching in ("free", "fixed"):
         return graph
-    freed = [
-        helper.make_tensor_value_info(info.name, info.type.tensor_type.elem_type, None)
-        for info in graph.inputs
-    ]
+    freed = [helper.make_tensor_value_info(info.name, info.type.tensor_type.elem_type, None) for info in graph.inputs]
     graph = replace(graph, inputs=freed)
     if batching == "relaxed":
         return graph

@@ -28,10 +28,7 @@ SMOOTH = RESHAPING | {"Constant", "Mul", "Sub", "Div", "Concat", "Normalizer", "
 
 
 def only_reshapes(node: NodeProto) -> bool:
-    is_float_cast = node.op_type == "Cast" and attribute(node, "to") in (
-        TensorProto.FLOAT,
-        TensorProto.DOUBLE,
-    )
+    is_float_cast = node.op_type == "Cast" and attribute(node, "to") in (TensorProto.FLOAT, TensorProto.DOUBLE)
     return is_float_cast or node.op_type in RESHAPING
 
 
@@ -62,9 +59,7 @@ def _as_plain_regressor(node: NodeProto) -> NodeProto:
     if node.op_type == "LinearClassifier":
         intercepts = attribute(node, "intercepts", np.zeros(1, np.float32))
         weights = attribute(node, "coefficients").reshape(len(intercepts), -1)
-        is_mirrored = (
-            len(weights) == 2 and (weights[0] == -weights[1]).all() and intercepts[0] == -intercepts[1]
-        )
+        is_mirrored = len(weights) == 2 and (weights[0] == -weights[1]).all() and intercepts[0] == -intercepts[1]
         if is_mirrored and attribute(node, "post_transform") != "SOFTMAX":
             weights, intercepts = weights[1:], intercepts[1:]
         settings = {
@@ -85,9 +80,7 @@ def _as_plain_regressor(node: NodeProto) -> NodeProto:
 
 def _count_targets(classifier: NodeProto, plain: NodeProto) -> None:
     """A binary classifier usually keeps one score, under either class's id."""
-    classes = len(
-        attribute(classifier, "classlabels_strings", attribute(classifier, "classlabels_int64s", []))
-    )
+    classes = len(attribute(classifier, "classlabels_strings", attribute(classifier, "classlabels_int64s", [])))
     ids = attribute(classifier, "class_ids", np.zeros(1, np.int64))
     has_one_score = classes == 2 and ids.min() == ids.max()
     plain.attribute.append(helper.make_attribute("n_targets", 1 if has_one_score else classes))

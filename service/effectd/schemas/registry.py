@@ -26,9 +26,7 @@ def _text_encoding(name: str) -> str:
         raise ValueError(f"{name!r} is no text encoding; try 'utf-8' or 'cp1252'") from None
 
 
-Label = Annotated[
-    str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)
-]
+Label = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
 Names = Annotated[list[Label], Field(min_length=1), AfterValidator(_distinct)]
 
 
@@ -55,9 +53,7 @@ class ModelMetadata(Metadata):
 
 class DatasetMetadata(Metadata):
     columns: Names | None = Field(None, description="Names, for a file with no header.")
-    header_line: int | None = Field(
-        None, ge=1, le=1000, description="The line that holds the header, from 1."
-    )
+    header_line: int | None = Field(None, ge=1, le=1000, description="The line that holds the header, from 1.")
     delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None

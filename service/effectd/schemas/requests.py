@@ -37,9 +37,7 @@ class Parameters(BaseModel):
 
 
 class AnalysisRequest(Parameters):
-    output: Texts = Field(
-        (), description="Class labels or output names. Default: the second class of two, else all."
-    )
+    output: Texts = Field((), description="Class labels or output names. Default: the second class of two, else all.")
     sample_size: SampleSize = Field(10_000, description=SAMPLE_SIZE)
     seed: int = Field(0, ge=0, lt=2**32, description="Seed for drawing the rows.")
     filter: Texts = Field(
@@ -61,9 +59,7 @@ class AnalysisRequest(Parameters):
 
 class GridRequest(AnalysisRequest):
     feature: Texts = Field((), description="Features to explain. Default: every feature.")
-    grid_size: int = Field(
-        50, ge=2, le=1000, description="Most points on a PDP or ICE grid, and most levels."
-    )
+    grid_size: int = Field(50, ge=2, le=1000, description="Most points on a PDP or ICE grid, and most levels.")
     bins: int = Field(20, ge=1, le=1000, description="Most ALE bins.")
 
 
@@ -81,12 +77,9 @@ class EffectsRequest(GridRequest):
         (), max_length=1000, description="Your own points, levels or ALE edges, for one feature."
     )
     center: Center | None = Field(
-        None,
-        description="`start` puts each curve at 0 on the first point. Default: `mean` for ALE, else `none`.",
+        None, description="`start` puts each curve at 0 on the first point. Default: `mean` for ALE, else `none`."
     )
-    ice_lines: int = Field(
-        50, ge=0, le=1_000_000, description="Lines returned. Statistics cover every row used."
-    )
+    ice_lines: int = Field(50, ge=0, le=1_000_000, description="Lines returned. Statistics cover every row used.")
     confidence: float | None = Field(
         None, gt=0, lt=1, description="A level such as 0.95: adds pointwise `lower` and `upper`."
     )
@@ -102,10 +95,7 @@ class RegionsRequest(EffectsRequest):
     max_depth: int = Field(2, ge=1, le=6, description="Most splits on the way to a region.")
     min_rows: Count | None = Field(None, description="Smallest region. Default: 5% of the rows, at least 10.")
     min_gain: float = Field(
-        0.1,
-        ge=0,
-        le=1,
-        description="Least share of the whole disagreement (variance) that a split must remove.",
+        0.1, ge=0, le=1, description="Least share of the whole disagreement (variance) that a split must remove."
     )
 
 
@@ -123,9 +113,7 @@ class SurfacesRequest(GridRequest):
 class InteractionsRequest(AnalysisRequest):
     """Friedman's H statistics."""
 
-    feature: Texts = Field(
-        (), description="Features to measure, with all their pairs. Default: every feature."
-    )
+    feature: Texts = Field((), description="Features to measure, with all their pairs. Default: every feature.")
     sample_size: SampleSize = Field(500, description=SAMPLE_SIZE + " The work grows with its square.")
     top: int = Field(
         5, ge=0, le=100, description="Unless several features are given, pairs are among this many strongest."

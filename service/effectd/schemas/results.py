@@ -67,9 +67,7 @@ class Effect(Measured):
     std: list[float | None] = Field(description="Disagreement between rows; not a confidence band.")
     spread: list[float] | None = Field(description="Highest minus lowest centred line. Null for ALE.")
     counts: list[int] = Field(description="Used rows nearest each point, or in the bin that ends there.")
-    lower: list[float] | None = Field(
-        description="With `confidence`: the band for sampling error in the rows."
-    )
+    lower: list[float] | None = Field(description="With `confidence`: the band for sampling error in the rows.")
     upper: list[float] | None
     missing: MissingPoint | None
     ice: IceLines | None
@@ -102,9 +100,7 @@ class Surface(Measured):
     method: Literal["pdp", "ale"]
     grid: list[Grid]
     values: list[list[float]] = Field(description="`values[i][j]` is at `grid[0][i]` and `grid[1][j]`.")
-    counts: list[list[int]] = Field(
-        description="Used rows nearest each point, or in the cell that ends there."
-    )
+    counts: list[list[int]] = Field(description="Used rows nearest each point, or in the cell that ends there.")
 
 
 class SurfacesResult(Result):
@@ -154,9 +150,7 @@ class RegionsResult(Result):
     feature: str
     regions: list[Region]
     heterogeneity_before: float = Field(description="`score` over all rows.")
-    heterogeneity_after: float = Field(
-        description="Root mean square of the regions' scores, by their weight."
-    )
+    heterogeneity_after: float = Field(description="Root mean square of the regions' scores, by their weight.")
 
 
 class Difference(BaseModel):

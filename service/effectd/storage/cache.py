@@ -106,9 +106,7 @@ class RedisCache:
             for key, entry in zip(keys, entries or [None] * len(keys), strict=True)
         ]
         if None in found:
-            return [
-                value or kept for value, kept in zip(found, await self._stand_in.get_many(keys), strict=True)
-            ]
+            return [value or kept for value, kept in zip(found, await self._stand_in.get_many(keys), strict=True)]
         return found
 
     async def set(self, key: str, value: bytes, seconds: float) -> None:

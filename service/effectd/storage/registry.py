@@ -25,13 +25,7 @@ ORPHAN_SECONDS = 24 * 3600
 
 
 def check_name(name: str) -> None:
-    if (
-        len(name) > 128
-        or not name.isprintable()
-        or name != name.strip()
-        or not name.strip(".")
-        or "/" in name
-    ):
+    if len(name) > 128 or not name.isprintable() or name != name.strip() or not name.strip(".") or "/" in name:
         problem = "use up to 128 printable characters, with no '/' and no outer spaces"
     elif ID.fullmatch(name):
         problem = "it looks like an id"
@@ -70,16 +64,12 @@ class Shelf(Generic[R]):
         """By id or name: the record, and a name that points to it now."""
         is_id = ID.fullmatch(reference)
         entry_id = reference if is_id else self._target(reference)
-        record = (
-            self.described(entry_id) if entry_id and self._store.exists(self._record_key(entry_id)) else None
-        )
+        record = self.described(entry_id) if entry_id and self._store.exists(self._record_key(entry_id)) else None
         if record is None:
             raise self.missing(reference)
         if not is_id:
             return record, reference
-        return record, record.first_name if record.first_name and self._target(
-            record.first_name
-        ) == record.id else None
+        return record, record.first_name if record.first_name and self._target(record.first_name) == record.id else None
 
     def described(self, entry_id: str) -> R | None:
         with self._cache_lock:
@@ -91,9 +81,7 @@ class Shelf(Generic[R]):
 
     def missing(self, reference: str) -> EffectdError:
         if not self._store.exists(FORMAT_KEY):
-            return EffectdError(
-                Code.STORAGE_UNAVAILABLE, "The registry is gone from storage. Ask the operator."
-            )
+            return EffectdError(Code.STORAGE_UNAVAILABLE, "The registry is gone from storage. Ask the operator.")
         names = [] if ID.fullmatch(reference) else sorted(self.names(most=200))
         hint = suggestion(reference, names) if names else f"Register one with POST /v1/{self.kind}s."
         return EffectdError(self._not_found, f"No {self.kind} {reference[:140]!r}. {hint}")

@@ -11,8 +11,7 @@ from effectd.storage.stores import open_bucket
 
 def upload_too_large(limit: int) -> EffectdError:
     return EffectdError(
-        Code.UPLOAD_TOO_LARGE,
-        f"The upload is over {limit:,} bytes. Send less, or raise EFFECTD_MAX_UPLOAD_BYTES.",
+        Code.UPLOAD_TOO_LARGE, f"The upload is over {limit:,} bytes. Send less, or raise EFFECTD_MAX_UPLOAD_BYTES."
     )
 
 
@@ -25,9 +24,7 @@ def copy_source(source: str, stores: dict[str, str], target: BinaryIO, limit: in
         raise _refusal("The path in `source` must be relative and name one file: no '..', patterns or URLs.")
     location = stores[store]
     try:
-        for chunk in (
-            _from_bucket(location, path) if location.startswith("s3://") else _from_folder(location, path)
-        ):
+        for chunk in _from_bucket(location, path) if location.startswith("s3://") else _from_folder(location, path):
             target.write(chunk)
             if target.tell() > limit:
                 raise upload_too_large(limit)

@@ -45,12 +45,8 @@ def open_store(location: str) -> Store:
 
 def storage_error(error: Exception) -> EffectdError:
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return EffectdError(
-            Code.STORAGE_FULL, "The disk is full, and nothing was stored. Delete models or datasets."
-        )
-    return EffectdError(
-        Code.STORAGE_UNAVAILABLE, "Storage cannot be reached. Try again, or ask the operator."
-    )
+        return EffectdError(Code.STORAGE_FULL, "The disk is full, and nothing was stored. Delete models or datasets.")
+    return EffectdError(Code.STORAGE_UNAVAILABLE, "Storage cannot be reached. Try again, or ask the operator.")
 
 
 STORAGE_FAILURES = (OSError, BaseError)
@@ -80,9 +76,7 @@ class DirectoryStore:
             path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("xb") as file:
-                shutil.copyfileobj(
-                    io.BytesIO(content) if isinstance(content, bytes) else content, file, 1 << 20
-                )
+                shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file, 1 << 20)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target) if replace else target.hardlink_to(partial)
@@ -128,9 +122,7 @@ def open_bucket(url: str) -> S3Store:
             "connect_timeout": "3s",
             "read_timeout": "30s",
             "timeout": "1h",
-            "allow_http": os.environ.get("AWS_ENDPOINT_URL", os.environ.get("AWS_ENDPOINT", "")).startswith(
-                "http:"
-            ),
+            "allow_http": os.environ.get("AWS_ENDPOINT_URL", os.environ.get("AWS_ENDPOINT", "")).startswith("http:"),
         },
     )
 
@@ -171,8 +163,4 @@ class BucketStore:
         self._bucket.delete(key)
 
     def list(self, folder: str) -> dict[str, float]:
-        return {
-            item["path"]: item["last_modified"].timestamp()
-            for page in self._bucket.list(folder)
-            for item in page
-        }
+        return {item["path"]: item["last_modified"].timestamp() for page in self._bucket.list(folder) for item in page}

@@ -61,7 +61,7 @@ class TextColumn:
 
     @classmethod
     def of(cls, name: str, cells: Arrow) -> "TextColumn":
-        trimmed = pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.large_string()), ""))
+        trimmed: Arrow = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
         encoded = trimmed.combine_chunks().dictionary_encode()
         gaps = pc.is_in(pc.ascii_lower(encoded.dictionary), pa.array(sorted(GAP_WORDS), pa.large_string()))
         return cls(name, np.asarray(encoded.indices), encoded.dictionary, np.asarray(gaps, bool))
@@ -79,9 +79,7 @@ class TextColumn:
         """Reads it with the first decimal mark that fits. Also gives that mark, if the cells show it."""
         values = self.values
         if 0 < len(values) <= 8 and all(word.lower() in TRUTH_WORDS for word in values.to_pylist()):
-            return self._cells(
-                "boolean", np.array([TRUTH_WORDS[word.lower()] for word in values.to_pylist()])
-            ), None
+            return self._cells("boolean", np.array([TRUTH_WORDS[word.lower()] for word in values.to_pylist()])), None
         for mark in marks:
             if (numbers := _parse(values, mark)) is not None:
                 # Codes such as 007 are text, which a model may still take as numbers.
@@ -97,9 +95,7 @@ class TextColumn:
                 f"has {example!r}, whose mark may part decimals or thousands (set `decimal` in the dataset's "
                 "metadata to '.' or ',')"
             )
-        misfits = min(
-            (~_matches(self.labels, PATTERNS[mark]) & ~self.gaps for mark in marks), key=np.count_nonzero
-        )
+        misfits = min((~_matches(self.labels, PATTERNS[mark]) & ~self.gaps for mark in marks), key=np.count_nonzero)
         row = int(np.argmax(misfits[self.codes]))
         return f"has the text {self.labels[int(self.codes[row])].as_py()[:80]!r} in {place(row)}"
 
@@ -130,9 +126,7 @@ def typed_cells(name: str, cells: Arrow) -> Cells | None:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         numbers = np.asarray(cells.cast(pa.float64(), safe=False), np.float64)
         known = numbers[~np.isnan(numbers)]
-        column = Column(
-            name=name, kind="number", missing=len(numbers) - len(known), distinct=len(np.unique(known))
-        )
+        column = Column(name=name, kind="number", missing=len(numbers) - len(known), distinct=len(np.unique(known)))
         return Cells(column, numbers)
     try:
         cells[:1000].cast(pa.large_string())

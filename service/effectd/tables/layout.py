@@ -38,9 +38,7 @@ def find_layout(path: Path, metadata: DatasetMetadata) -> Layout:
     if metadata.header_line:
         first = next((i for i, line in enumerate(end_lines) if line >= metadata.header_line), None)
         if first is None or not any(records[first]):
-            raise EffectdError(
-                Code.INVALID_TABLE, f"Line {metadata.header_line} is empty. Correct `header_line`."
-            )
+            raise EffectdError(Code.INVALID_TABLE, f"Line {metadata.header_line} is empty. Correct `header_line`.")
     else:
         first = _first_full_record(records)
     before = end_lines[first - 1] if first else 0
@@ -53,9 +51,7 @@ def find_layout(path: Path, metadata: DatasetMetadata) -> Layout:
                 f"`columns` has {len(metadata.columns)} names, but line {before + 1} has "
                 f"{len(records[first])} cells. Give one name for each.",
             )
-        has_header = metadata.header_line or [*map(loose_name, records[first])] == [
-            *map(loose_name, metadata.columns)
-        ]
+        has_header = metadata.header_line or [*map(loose_name, records[first])] == [*map(loose_name, metadata.columns)]
         if not has_header and title_lines and _width(records) == len(next(filter(any, records))):
             # With no header to mark the start, a first row with many gaps is still a row.
             return Layout(delimiter, metadata.columns, 0, 0)
@@ -102,14 +98,10 @@ def _filled(record: list[str]) -> int:
 def _first_full_record(records: Records) -> int:
     """Skips titles and notes: leading records that fill few of the table's columns."""
     width = _width(records)
-    used = len(
-        {column for record in records if len(record) == width for column, cell in enumerate(record) if cell}
-    )
+    used = len({column for record in records if len(record) == width for column, cell in enumerate(record) if cell})
     for position, record in enumerate(records):
         later = records[position + 1 : position + 3]
-        set_apart = (
-            len(record) != width and bool(later) and (not any(later[0]) or _is_header(later[0], width))
-        )
+        set_apart = len(record) != width and bool(later) and (not any(later[0]) or _is_header(later[0], width))
         if _filled(record) * 2 > used and not set_apart:
             return position
         # An index column with no heading, beside a single named one.

@@ -13,6 +13,7 @@ import pyarrow.csv
 import pyarrow.ipc
 import pyarrow.parquet
 
+from effectd.arrays import Mask
 from effectd.errors import Code, EffectdError, quoted
 from effectd.schemas.registry import DatasetMetadata
 from effectd.settings import Limits
@@ -36,9 +37,7 @@ class RawTable:
     delimiter: str = ","
 
 
-def convert(
-    source: Path, target: Path, scratch: Path, metadata: DatasetMetadata, limits: Limits
-) -> TableLayout:
+def convert(source: Path, target: Path, scratch: Path, metadata: DatasetMetadata, limits: Limits) -> TableLayout:
     try:
         raw = _open(source, scratch, metadata, limits)
         if not raw.rows:
@@ -54,9 +53,7 @@ def convert(
 
 def _damaged(error: Exception) -> EffectdError:
     reason = str(error).rpartition("': ")[2][:200]
-    return EffectdError(
-        Code.INVALID_TABLE, f"The table cannot be read: {reason} Save it again, then upload it."
-    )
+    return EffectdError(Code.INVALID_TABLE, f"The table cannot be read: {reason} Save it again, then upload it.")
 
 
 def _open(source: Path, scratch: Path, metadata: DatasetMetadata, limits: Limits) -> RawTable:
@@ -112,9 +109,7 @@ def _open_parquet(source: Path, limits: Limits) -> RawTable:
     _check_size(about.num_rows, names, limits)
     _check_names([name.strip() for name in names])
     unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-    unpacking.check_unpacked_size(
-        max(unpacked, about.num_rows * len(names) * 4), limits.max_decompressed_bytes
-    )
+    unpacking.check_unpacked_size(max(unpacked, about.num_rows * len(names) * 4), limits.max_decompressed_bytes)
 
     def column(position: int) -> Arrow:
         cells = file.read([names[position]], use_threads=False).column(names[position])
@@ -150,7 +145,7 @@ def _open_text(text: Path, spool: Path, layout: Layout, limits: Limits, notes: l
 
     def column(position: int) -> Arrow:
         options = pyarrow.ipc.IpcReadOptions(included_fields=[position], use_threads=False)
-        with pa.OSFile(str(spool)) as file:
+        with pa.OSFile(str(spool), "r") as file:
             return pyarrow.ipc.open_file(file, options=options).read_all().column(0)
 
     if rows:
@@ -158,9 +153,7 @@ def _open_text(text: Path, spool: Path, layout: Layout, limits: Limits, notes: l
     return RawTable(layout.names, rows, column, lambda row: f"line {lines[row]}", notes, layout.delimiter)
 
 
-def _batches(
-    text: Path, layout: Layout, schema: pa.Schema, blank_lines: list[int]
-) -> Iterator[pa.RecordBatch]:
+def _batches(text: Path, layout: Layout, schema: pa.Schema, blank_lines: list[int]) -> Iterator[pa.RecordBatch]:
     ragged = []
 
     def on_wrong_width(row: Any) -> Any:
@@ -179,7 +172,8 @@ def _batches(
     if start == text.stat().st_size:
         return
     try:
-        with pa.OSFile(str(text)) as cells:
+        cells: Arrow = pa.OSFile(str(text), "r")
+        with cells:
             cells.seek(start)
             yield from pyarrow.csv.open_csv(
                 cells,
@@ -199,7 +193,7 @@ def _batches(
         raise
 
 
-def _has_content(batch: pa.RecordBatch) -> Any:
+def _has_content(batch: Arrow) -> Mask:
     found = np.zeros(batch.num_rows, bool)
     for cells in batch.columns:
         found |= np.asarray(pc.utf8_length(pc.utf8_trim_whitespace(cells))) > 0
@@ -239,9 +233,7 @@ def _write(raw: RawTable, target: Path, decimal: str | None) -> list[StoredColum
         # 1.234 and 1,234 follow the file's other columns.
         for position in unclear:
             text = TextColumn.of(name_of(position), raw.column(position))
-            stored[position] = write_column(
-                file, text.typed(_likely_mark(text, shown, raw.delimiter), raw.place)[0]
-            )
+            stored[position] = write_column(file, text.typed(_likely_mark(text, shown, raw.delimiter), raw.place)[0])
     if "," in shown:
         raw.notes.append("Read decimal commas.")
     if not stored:

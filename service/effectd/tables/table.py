@@ -63,9 +63,7 @@ class MappedColumn:
     def numbers(self, purpose: str) -> Floats:
         """The values, NaN for a gap. `purpose` says in the error why numbers were needed."""
         if self._stored.numbers is None:
-            raise EffectdError(
-                Code.COLUMN_MISMATCH, f"Column {self.name!r} {self._stored.not_numeric}, but {purpose}."
-            )
+            raise EffectdError(Code.COLUMN_MISMATCH, f"Column {self.name!r} {self._stored.not_numeric}, but {purpose}.")
         return self._content[slice(*self._stored.numbers)].view("<f8")
 
     @cached_property
@@ -95,7 +93,6 @@ def find_column(wanted: str, names: list[str], parameter: str) -> str:
     found = alike(wanted, names)
     if len(found) != 1:
         raise EffectdError(
-            Code.INVALID_PARAMETER,
-            f"No column {wanted!r} for `{parameter}`. {suggestion(wanted, found or names)}",
+            Code.INVALID_PARAMETER, f"No column {wanted!r} for `{parameter}`. {suggestion(wanted, found or names)}"
         )
     return found[0]

@@ -33,9 +33,7 @@ def gunzip(source: Path, target: Path, limit: int) -> None:
                 plain.write(chunk)
                 check_unpacked_size(plain.tell(), limit)
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise EffectdError(
-            Code.INVALID_TABLE, "The gzip file is damaged or cut short. Upload it again."
-        ) from None
+        raise EffectdError(Code.INVALID_TABLE, "The gzip file is damaged or cut short. Upload it again.") from None
 
 
 def to_utf8(source: Path, target: Path, encoding: str | None) -> str:
@@ -65,9 +63,7 @@ def _encoding_of(source: Path) -> str:
         else:
             while len(sample) < 2 * CHUNK and (lines := file.readlines(CHUNK)):
                 sample += b"".join(line for line in lines if not line.isascii())
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    )
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     fitting = {name for match in matches for name in match.could_be_from_charset}
     best = matches.best()
     if best is None:
@@ -77,8 +73,7 @@ def _encoding_of(source: Path) -> str:
 
 def _not_text(expected: str) -> EffectdError:
     return EffectdError(
-        Code.INVALID_TABLE,
-        f"The file is not {expected}. Save it as UTF-8 CSV, or name its `encoding` in the metadata.",
+        Code.INVALID_TABLE, f"The file is not {expected}. Save it as UTF-8 CSV, or name its `encoding` in the metadata."
     )
 
 
@@ -105,8 +100,7 @@ def sheet_to_text(source: Path, target: Path, sheet: int | str | None, limit: in
             )
     except (CalamineError, zipfile.BadZipFile):
         raise EffectdError(
-            Code.INVALID_TABLE,
-            "The file is a zip archive, but no readable workbook. Upload xlsx, CSV or Parquet.",
+            Code.INVALID_TABLE, "The file is a zip archive, but no readable workbook. Upload xlsx, CSV or Parquet."
         ) from None
     others = [other for other in names if other != name]
     return f"Read sheet {name!r}." + (f" Set `sheet` to read {quoted(others)}." if others else "")

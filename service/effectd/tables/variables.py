@@ -8,15 +8,7 @@ import numpy as np
 from effectd.arrays import Array, Floats, Indices, Mask
 from effectd.errors import Code, EffectdError, suggestion
 from effectd.tables.conditions import ORDERINGS, Rule
-from effectd.tables.names import (
-    GAP_WORDS,
-    TRUTH_WORDS,
-    LabelIndex,
-    as_number,
-    loose_label,
-    natural_order,
-    spell,
-)
+from effectd.tables.names import GAP_WORDS, TRUTH_WORDS, LabelIndex, as_number, loose_label, natural_order, spell
 from effectd.tables.table import MappedColumn
 
 Rows = Indices | slice
@@ -84,9 +76,7 @@ def plain_variable(column: MappedColumn) -> Variable:
     return level_variable(column, [], ordered=False)[0]
 
 
-def level_variable(
-    column: MappedColumn, known: list[str], ordered: bool
-) -> tuple[Variable, list[int | None]]:
+def level_variable(column: MappedColumn, known: list[str], ordered: bool) -> tuple[Variable, list[int | None]]:
     """A column as levels, and each level's position in `known`.
 
     Spellings of one known category become one level, and a known category is never taken for a gap.
@@ -108,11 +98,7 @@ def level_variable(
         label = text
         if column.kind != "text" and not is_gap:
             label = (
-                loose
-                if loose in TRUTH_WORDS
-                else known[found]
-                if found is not None
-                else spell(as_number(text) or 0)
+                loose if loose in TRUTH_WORDS else known[found] if found is not None else spell(as_number(text) or 0)
             )
             label = text if as_number(text) is None else label
         keys.append(key := label if found is None else found)

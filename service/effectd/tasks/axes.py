@@ -43,9 +43,7 @@ class Ruler:
         """The sampled rows that have a value, but off this ruler."""
         values = self.feature.values(selection.sample)
         is_off = (self.cells(selection.sample) < 0) & ~np.isnan(values) & self.feature.can_score(values)
-        return Flaw(
-            np.flatnonzero(is_off), "rows_skipped", f"have a value of {self.feature.name!r} outside the grid"
-        )
+        return Flaw(np.flatnonzero(is_off), "rows_skipped", f"have a value of {self.feature.name!r} outside the grid")
 
 
 def gap_flaws(selection: Selection, feature: BoundFeature) -> list[Flaw]:
@@ -62,9 +60,7 @@ def table_values(selection: Selection, feature: BoundFeature) -> Floats:
     if not feature.is_flawless:
         values = values[feature.can_score(values) & ~np.isnan(values)]
     if not len(values):
-        raise EffectdError(
-            Code.NO_USABLE_ROWS, f"Column {feature.name!r} has no values in these rows. Give a `grid`."
-        )
+        raise EffectdError(Code.NO_USABLE_ROWS, f"Column {feature.name!r} has no values in these rows. Give a `grid`.")
     return np.sort(feature.as_seen(values))
 
 
@@ -96,9 +92,7 @@ def _constant(feature: BoundFeature, points: Floats) -> list[tuple[str, str]]:
         return []
     levels = feature.variable.levels
     value = spell(points[0]) if levels is None else levels[int(points[0])]
-    return [
-        ("constant_feature", f"{feature.name!r} is always {value} in these rows, so its curve is one point.")
-    ]
+    return [("constant_feature", f"{feature.name!r} is always {value} in these rows, so its curve is one point.")]
 
 
 def shared_ruler(selection: Selection, feature: BoundFeature, size: int, grid: tuple[str, ...] = ()) -> Ruler:
@@ -114,12 +108,7 @@ def shared_ruler(selection: Selection, feature: BoundFeature, size: int, grid: t
 
 
 def local_ruler(
-    selection: Selection,
-    feature: BoundFeature,
-    rows: Indices,
-    size: int,
-    bins: int,
-    grid: tuple[str, ...] = (),
+    selection: Selection, feature: BoundFeature, rows: Indices, size: int, bins: int, grid: tuple[str, ...] = ()
 ) -> Ruler:
     """For ALE, from rows that all have the feature."""
     if feature.kind == "categorical":
@@ -140,9 +129,7 @@ def local_ruler(
             raise EffectdError(Code.INVALID_PARAMETER, "ALE needs at least two distinct edges in `grid`.")
         return Ruler(feature, edges, True)
     edges, is_widened = grids.ale_edges(np.sort(feature.as_seen(feature.values(rows))), bins)
-    detail = (
-        f"Many rows share a value of {feature.name!r}, so extra edges were placed among its distinct values."
-    )
+    detail = f"Many rows share a value of {feature.name!r}, so extra edges were placed among its distinct values."
     return Ruler(feature, edges, True, [("tied_values", detail)] * is_widened + _constant(feature, edges))
 
 
@@ -150,21 +137,16 @@ def without_empty_levels(ruler: Ruler, rows: Indices) -> Ruler:
     cells = ruler.cells(rows)
     is_used = np.bincount(cells[cells >= 0], minlength=len(ruler.points)) > 0
     if not is_used.any():
-        raise EffectdError(
-            Code.NO_USABLE_ROWS, f"No used row has one of the grid's levels of {ruler.feature.name!r}."
-        )
+        raise EffectdError(Code.NO_USABLE_ROWS, f"No used row has one of the grid's levels of {ruler.feature.name!r}.")
     if is_used.all():
         return ruler
     empty = [label for label, used in zip(ruler.axis.labels or [], is_used, strict=True) if not used]
-    warning = (
-        "empty_level",
-        f"No used row has {ruler.feature.name!r} at {quoted(empty)}, so ALE leaves that out.",
-    )
+    warning = ("empty_level", f"No used row has {ruler.feature.name!r} at {quoted(empty)}, so ALE leaves that out.")
     return Ruler(ruler.feature, ruler.points[is_used], False, [*ruler.warnings, warning])
 
 
 def count_cells(cells: Indices, count: int, weights: Floats) -> tuple[Indices, Floats]:
     """Rows and weight in each cell. Rows without a cell are not counted."""
-    return np.bincount(cells + 1, minlength=count + 1)[1:], np.bincount(cells + 1, weights, count + 1)[
-        1:
-    ].astype(np.float64)
+    return np.bincount(cells + 1, minlength=count + 1)[1:], np.bincount(cells + 1, weights, count + 1)[1:].astype(
+        np.float64
+    )

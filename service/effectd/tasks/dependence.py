@@ -14,13 +14,9 @@ class DependenceStudy:
     def __init__(self, selection: Selection, spec: DependenceSpec) -> None:
         self.selection, self.groups = selection, selection.groups()
         features = [selection.pairing.features[name] for name in spec.features]
-        found = [
-            distinct_settings(np.stack([f.values(group.rows) for f in features])) for group in self.groups
-        ]
-        self._positions = [positions.astype(np.intp) for _, positions in found]
-        self._sweeps = [
-            selection.evaluator.sweep(dict(zip(spec.features, values, strict=True))) for values, _ in found
-        ]
+        found = [distinct_settings(np.stack([f.values(group.rows) for f in features])) for group in self.groups]
+        self._positions = [positions for _, positions in found]
+        self._sweeps = [selection.evaluator.sweep(dict(zip(spec.features, values, strict=True))) for values, _ in found]
         self.points = max(values.shape[1] for values, _ in found)
         self.cells = max(len(group.rows) for group in self.groups)
 
@@ -33,9 +29,7 @@ class DependenceStudy:
             "own": predictions[:, positions[places], np.arange(len(rows))],
             "others": totals / totals.sum() @ predictions,
         }
-        tally = {
-            name: by_cell(values, places, len(members), weights).data for name, values in per_row.items()
-        }
+        tally = {name: by_cell(values, places, len(members), weights).data for name, values in per_row.items()}
         return tally | {"these": mean_over_rows(predictions, weights).data}
 
     def tracks(self) -> list[Track]:

@@ -1,5 +1,7 @@
 """Turns `group_by` into labelled rules."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from effectd.arrays import Floats
@@ -20,8 +22,7 @@ def subsets_of(variable: Variable, values: Floats, bins: int, most: int) -> list
         subsets = _binned(name, ordered, bins)
     else:
         labels = [
-            spell(value) if variable.levels is None else variable.levels[int(value)]
-            for value in distinct[: most + 1]
+            spell(value) if variable.levels is None else variable.levels[int(value)] for value in distinct[: most + 1]
         ]
         subsets = [Subset(label, (Rule(name, "==", (label,)),)) for label in labels]
     if len(subsets) > most:
@@ -29,9 +30,7 @@ def subsets_of(variable: Variable, values: Floats, bins: int, most: int) -> list
             Code.TOO_LARGE,
             f"`group_by={name}` gives more than the limit of {most} groups. Choose another column, or `filter` it.",
         )
-    return subsets + (
-        [Subset("(missing)", (Rule(name, "is missing"),))] if len(ordered) < len(values) else []
-    )
+    return subsets + ([Subset("(missing)", (Rule(name, "is missing"),))] if len(ordered) < len(values) else [])
 
 
 def _binned(name: str, ordered: Floats, bins: int) -> list[Subset]:
@@ -42,8 +41,8 @@ def _binned(name: str, ordered: Floats, bins: int) -> list[Subset]:
         edges = np.append(ordered[0], edges)
     elif ends[-2] == ordered[-1]:
         edges = np.union1d(edges, ordered[ordered < ordered[-1]][-1:])
-    subsets = []
-    for low, high in zip(edges[:-1], edges[1:], strict=True):
+    subsets: list[Subset] = []
+    for low, high in pairwise(edges):
         rules = [Rule.compare(name, ">", low)] if subsets and np.isfinite(low) else []
         rules += [Rule.compare(name, "<=", high)] if np.isfinite(high) else []
         label = f"{'(' if subsets else '['}{spell(low)}, {spell(high)}]"

@@ -44,9 +44,7 @@ class LineStudy:
         on_grid, on_gap = np.split(predictions, [self.points - self._has_gap_point], axis=1)
         require_scorable(on_grid, rows)
         if self._spec.method == "derivative":
-            return (on_grid[:, 1::2] - on_grid[:, ::2]) / np.where(
-                self._widths > 0, self._widths, np.inf
-            ), on_gap
+            return (on_grid[:, 1::2] - on_grid[:, ::2]) / np.where(self._widths > 0, self._widths, np.inf), on_gap
         return on_grid, on_gap
 
     def tally(self, group: int, rows: Indices) -> Tally:
@@ -65,9 +63,7 @@ class LineStudy:
             shown = lines - pdp.origin(lines, shares, spec.center)
             tally |= pdp.tally_band(shown - self._pull_on_centre(group, rows), weights)
         is_slope = spec.method == "derivative"
-        return tally | (
-            pdp.tally_slopes(lines, weights) if is_slope else pdp.tally_lines(lines, shares, weights)
-        )
+        return tally | (pdp.tally_slopes(lines, weights) if is_slope else pdp.tally_lines(lines, shares, weights))
 
     def _pull_on_centre(self, group: int, rows: Indices) -> Floats | float:
         """A row also moves a mean-centred curve through the weight that it gives to its nearest point."""

@@ -34,9 +34,7 @@ def find(part: Part[RegionSpec]) -> Measurement:
             disagreement, selection.feature_values(group.rows, without=curve.feature), min_rows, spec.min_gain
         )
         magnitude = sum(Moments(data).magnitude for data in measurement.tallies[-1][1].values())
-        floor = noise_floor(magnitude, selection.pairing.model.recipe.rounding) * np.sqrt(
-            len(curve.scope.outputs)
-        )
+        floor = noise_floor(magnitude, selection.pairing.model.recipe.rounding) * np.sqrt(len(curve.scope.outputs))
         measurement.subsets += [
             Subset(group.subset.label, group.subset.rules + _rules(selection, path, group.rows))
             for path in grower.leaves(spec.max_depth, floor)

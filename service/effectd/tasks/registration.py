@@ -67,7 +67,7 @@ def _describe(feature: BoundFeature, is_column: bool) -> FeatureInfo:
     values, labels = feature.values(), feature.variable.levels
     known = values[np.isfinite(values)]
     has_range = labels is None and len(known) > 0
-    listed = frequent_levels(np.bincount(known.astype(np.intp)), MOST_LEVELS_LISTED) if labels else []
+    listed = frequent_levels(np.bincount(known.astype(np.intp), minlength=1), MOST_LEVELS_LISTED) if labels else ()
     return FeatureInfo(
         feature=feature.name,
         column=feature.name if is_column else None,

@@ -29,9 +29,7 @@ LARGEST_PREDICTION = 1e150
 def are_scorable(predictions: Floats) -> Mask:
     """For [outputs, points, rows]."""
     with np.errstate(all="ignore"):
-        return np.asarray(
-            np.abs(predictions.reshape(-1, predictions.shape[-1]).sum(axis=0)) < LARGEST_PREDICTION
-        )
+        return np.asarray(np.abs(predictions.reshape(-1, predictions.shape[-1]).sum(axis=0)) < LARGEST_PREDICTION)
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,7 @@ class Selection:
         self._weights = self._read_weights()
         kept = self._meet(scope.rules, ALL, pairing.table.rows)
         if not kept.any():
-            raise EffectdError(
-                Code.NO_USABLE_ROWS, f"No row meets the filter {quoted(scope.rules)}. Loosen it."
-            )
+            raise EffectdError(Code.NO_USABLE_ROWS, f"No row meets the filter {quoted(scope.rules)}. Loosen it.")
         if self._weights is not None:
             kept &= self._weights != 0
         self.sample = np.flatnonzero(kept)
@@ -107,14 +103,10 @@ class Selection:
             return []
         name, feature, values = bound.name, bound.feature, bound.values(self.sample)
         flaws = bound.flaws(values)
-        unknown = quoted(
-            (bound.variable.levels or [])[int(level)] for level in np.unique(values[flaws.unknown])
-        )
+        unknown = quoted((bound.variable.levels or [])[int(level)] for level in np.unique(values[flaws.unknown]))
         found = [
             Flaw(
-                np.flatnonzero(flaws.out_of_range),
-                "rows_skipped",
-                f"have a {name!r} too large for the model's input",
+                np.flatnonzero(flaws.out_of_range), "rows_skipped", f"have a {name!r} too large for the model's input"
             ),
             Flaw(
                 np.flatnonzero(flaws.unknown),
@@ -141,14 +133,10 @@ class Selection:
         for start in range(0, len(positions), BLOCK_ROWS):
             block = positions[start : start + BLOCK_ROWS]
             is_bad[block] |= ~are_scorable(self.evaluator.predict(self.sample[block]))
-        gappy = [
-            name for name, f in self.pairing.features.items() if np.isnan(f.values(self.sample[is_bad])).any()
-        ]
+        gappy = [name for name, f in self.pairing.features.items() if np.isnan(f.values(self.sample[is_bad])).any()]
         cause = f"; some lack {quoted(gappy)}" if gappy else ""
         return Flaw(
-            np.flatnonzero(is_bad),
-            "rows_skipped",
-            f"get no finite prediction, as they are or on the grid{cause}",
+            np.flatnonzero(is_bad), "rows_skipped", f"get no finite prediction, as they are or on the grid{cause}"
         )
 
     @cached_property
@@ -162,10 +150,7 @@ class Selection:
             )
         if not subsets:
             return [(Subset(None, ()), ALL)]
-        return [
-            (subset, np.flatnonzero(self._meet(subset.rules, self.sample, len(self.sample))))
-            for subset in subsets
-        ]
+        return [(subset, np.flatnonzero(self._meet(subset.rules, self.sample, len(self.sample)))) for subset in subsets]
 
     def groups(self, overridden: Collection[str] = (), extra: Iterable[Flaw] = ()) -> list[Group]:
         """The usable rows of each group that has any. A gap in an overridden feature does no harm."""
@@ -182,41 +167,30 @@ class Selection:
                 weight = len(rows) if self._weights is None else self._weights[rows].sum()
                 groups.append(Group(subset, rows, len(sampled) - len(rows), warnings, float(weight)))
         if not groups:
-            reasons = " ".join(
-                detail for _, detail in self._explain([flaw for flaw in flaws if flaw.skips], ALL)
-            )
+            reasons = " ".join(detail for _, detail in self._explain([flaw for flaw in flaws if flaw.skips], ALL))
             raise EffectdError(
                 Code.NO_USABLE_ROWS,
-                f"No row can be used. {reasons} Correct the table, or set `filter`, `grid` or the model's `accepts_missing`.",
+                f"No row can be used. {reasons} Correct the table, "
+                "or set `filter`, `grid` or the model's `accepts_missing`.",
             )
         return groups
 
     def _explain(self, flaws: list[Flaw], members: Indices | slice) -> list[tuple[str, str]]:
         warnings = []
         for flaw in flaws:
-            count = (
-                len(flaw.positions)
-                if isinstance(members, slice)
-                else int(np.isin(flaw.positions, members).sum())
-            )
+            count = len(flaw.positions) if isinstance(members, slice) else int(np.isin(flaw.positions, members).sum())
             if count:
-                outcome = (
-                    "They are skipped." if flaw.skips else "It scores them as it does any unknown category."
-                )
+                outcome = "They are skipped." if flaw.skips else "It scores them as it does any unknown category."
                 warnings.append((flaw.code, f"{count} row(s) {flaw.detail}. {outcome}"))
         if self.pairing.model.clips(self.scope.scale):
-            detail = f"The graph has no link to undo, so predictions are clipped at {CLIP:g} for `scale={self.scope.scale}`."
+            detail = f"The graph has no link to undo, so `scale={self.scope.scale}` clips predictions at {CLIP:g}."
             warnings.append(("scale_clipped", detail))
         return warnings
 
     def feature_values(self, rows: Indices, without: str = "") -> dict[str, tuple[Floats, bool]]:
         """Each feature's values, and whether it is categorical."""
         features = self.pairing.features.items()
-        return {
-            name: (bound.values(rows), bound.kind == "categorical")
-            for name, bound in features
-            if name != without
-        }
+        return {name: (bound.values(rows), bound.kind == "categorical") for name, bound in features if name != without}
 
     @cached_property
     def _rows_for_warnings(self) -> Indices:
@@ -233,15 +207,11 @@ class Selection:
         if not len(rows) or not (scorable := are_scorable(predictions)).any():
             return np.zeros(len(predictions))
         weights = self.weights(rows[scorable])
-        return np.array(
-            [weighted_std(values[0, scorable], weights / weights.sum()) for values in predictions]
-        )
+        return np.array([weighted_std(values[0, scorable], weights / weights.sum()) for values in predictions])
 
 
 def draw(rows: Indices, count: int, seed: int) -> Indices:
     """At most `count` of the rows, in their order."""
     if count >= len(rows):
         return rows
-    return np.asarray(
-        rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False, shuffle=False))]
-    )
+    return np.asarray(rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False, shuffle=False))])

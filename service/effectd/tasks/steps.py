@@ -27,9 +27,7 @@ class StepStudy:
         if spec.grid or ruler.is_categorical:
             self.groups = selection.groups(extra=[*gaps, ruler.flaw(selection)])
         # No row could give the step between two levels that a group lacks.
-        self._rulers = [
-            without_empty_levels(ruler, g.rows) if ruler.is_categorical else ruler for g in self.groups
-        ]
+        self._rulers = [without_empty_levels(ruler, g.rows) if ruler.is_categorical else ruler for g in self.groups]
         self.points, self.cells = 2 + ruler.is_categorical, len(ruler.points)
 
     def tally(self, group: int, rows: Indices) -> Tally:

@@ -19,9 +19,7 @@ class SurfaceStudy:
         if spec.is_local:
             gaps = [flaw for feature in features for flaw in gap_flaws(selection, feature)]
             rows = all_rows(selection.groups(extra=gaps))
-            self._rulers = [
-                local_ruler(selection, feature, rows, spec.grid_size, spec.bins) for feature in features
-            ]
+            self._rulers = [local_ruler(selection, feature, rows, spec.grid_size, spec.bins) for feature in features]
             self.groups = selection.groups(extra=gaps + [ruler.flaw(selection) for ruler in self._rulers])
         else:
             self._rulers = [shared_ruler(selection, feature, spec.grid_size) for feature in features]
@@ -29,9 +27,7 @@ class SurfaceStudy:
         first, second = self._rulers
         self._shape = len(first.points), len(second.points)
         self.cells = self._shape[0] * self._shape[1]
-        self.points = (
-            (2 + first.is_categorical) * (2 + second.is_categorical) if spec.is_local else self.cells
-        )
+        self.points = (2 + first.is_categorical) * (2 + second.is_categorical) if spec.is_local else self.cells
         if not spec.is_local:
             product = np.meshgrid(first.points, second.points, indexing="ij")
             self._sweep = selection.evaluator.sweep(
@@ -49,9 +45,7 @@ class SurfaceStudy:
             for ruler, own in zip(self._rulers, cells, strict=True)
         )
         corners = down.repeat(len(across), axis=0), np.tile(across, (len(down), 1))
-        predictions = self.selection.evaluator.predict(
-            rows, dict(zip(self._spec.features, corners, strict=True))
-        )
+        predictions = self.selection.evaluator.predict(rows, dict(zip(self._spec.features, corners, strict=True)))
         require_scorable(predictions, rows)
         around = predictions.reshape(-1, len(down), len(across), len(rows))
         return {"cells": surfaces.tally_cells(around, cells, self._shape, weights)}

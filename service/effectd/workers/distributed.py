@@ -1,6 +1,7 @@
 """The service's side of the Celery pool."""
 
 import asyncio
+import math
 import time
 import uuid
 from contextlib import suppress
@@ -73,7 +74,7 @@ class CeleryPool:
                     broker.TASK_NAME,
                     (task.function, codec.encode(order)),
                     task_id=task_id,
-                    time_limit=limit,
+                    time_limit=math.ceil(limit),
                     expires=2 * limit + 60,
                     argsrepr="()",
                     ignore_result=True,

@@ -191,6 +191,4 @@ MEASURE_DEPENDENCE = Task("dependence:measure", Part[DependenceSpec], Measuremen
 MEASURE_CHECK = Task("checks:measure", Part[CheckSpec], Measurement)
 FIND_REGIONS = Task("regions:find", Part[RegionSpec], Measurement)
 DRAW_CHART = Task("drawing:draw", tuple[bytes, str], bytes)
-TASKS: dict[str, Task[Any, Any]] = {
-    task.function: task for task in list(globals().values()) if isinstance(task, Task)
-}
+TASKS: dict[str, Task[Any, Any]] = {task.function: task for task in list(globals().values()) if isinstance(task, Task)}

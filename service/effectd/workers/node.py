@@ -66,6 +66,4 @@ def run_node(settings: Settings) -> None:
     signals.worker_shutdown.connect(lambda **_: stopped.set(), weak=False)
     process.import_tasks()
     options = [f"--hostname={name}", f"--concurrency={settings.workers}", "--pool=prefork"]
-    app.worker_main(
-        ["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"]
-    )
+    app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

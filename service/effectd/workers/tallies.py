@@ -12,7 +12,4 @@ WORST_ROWS = 20
 
 def merge_tallies(tallies: Sequence[Tally]) -> Tally:
     parts = {name: [tally[name] for tally in tallies] for name in tallies[0]}
-    return {
-        name: np.concatenate(arrays) if name == WORST else merge(arrays).data
-        for name, arrays in parts.items()
-    }
+    return {name: np.concatenate(arrays) if name == WORST else merge(arrays).data for name, arrays in parts.items()}

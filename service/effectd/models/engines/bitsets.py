@@ -52,9 +52,7 @@ def distinct_tests(forest: Forest) -> Tests:
     nodes = forest.nodes
     splits = np.flatnonzero(nodes["column"] >= 0)
     own = nodes[splits]
-    keys = np.stack(
-        [own["threshold"], own["gap_goes_left"], np.where(own["count"], splits, -1), own["column"]]
-    )
+    keys = np.stack([own["threshold"], own["gap_goes_left"], np.where(own["count"], splits, -1), own["column"]])
     order = np.lexsort(keys)
     is_new = np.ones(len(order), bool)
     is_new[1:] = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
@@ -64,9 +62,7 @@ def distinct_tests(forest: Forest) -> Tests:
 
 
 @compiled
-def flatten(
-    forest: Forest, tests: Tests, swept: Array, points: Floats, count: int, all_points: Any
-) -> Program:
+def flatten(forest: Forest, tests: Tests, swept: Array, points: Floats, count: int, all_points: Any) -> Program:
     """`swept[column]` is where that column's values start in `points`, or -1."""
     nodes, sums = forest.nodes, len(forest.base) * count
     splits = np.empty((len(nodes), 2), np.int32)
@@ -99,10 +95,7 @@ def flatten(
                         total = forest.targets[vote] * count + point
                         if latest[total] < 0 or terms[latest[total], 1] != mask * WORDS:
                             latest[total] = term_count
-                            terms[term_count, 0], terms[term_count, 1] = (
-                                group_count * sums + total,
-                                mask * WORDS,
-                            )
+                            terms[term_count, 0], terms[term_count, 1] = (group_count * sums + total, mask * WORDS)
                             weights[term_count] = 0.0
                             term_count += 1
                         weights[latest[total]] += sign * forest.weights[vote]
@@ -119,18 +112,10 @@ def flatten(
                 right_mask = 2 * (split_count - group_start)
                 left_mask = right_mask - 1
             if right:
-                stack_nodes[height, 0], stack_nodes[height, 1], stack_points[height] = (
-                    node.right,
-                    right_mask,
-                    right,
-                )
+                stack_nodes[height, 0], stack_nodes[height, 1], stack_points[height] = (node.right, right_mask, right)
                 height += 1
             if left:
-                stack_nodes[height, 0], stack_nodes[height, 1], stack_points[height] = (
-                    node.left,
-                    left_mask,
-                    left,
-                )
+                stack_nodes[height, 0], stack_nodes[height, 1], stack_points[height] = (node.left, left_mask, left)
                 height += 1
         if 2 * (split_count - group_start) >= GROUP_MASKS or tree == len(forest.roots) - 1:
             mask_count = max(mask_count, 2 * (split_count - group_start) + 1)
@@ -139,9 +124,7 @@ def flatten(
             latest[:] = -1
 
     runs, term_masks, term_weights = _sort_terms(terms[:term_count], weights, groups[:group_count], sums)
-    return Program(
-        splits[:split_count], runs, groups[:group_count], term_masks, term_weights, is_used, mask_count
-    )
+    return Program(splits[:split_count], runs, groups[:group_count], term_masks, term_weights, is_used, mask_count)
 
 
 @compiled
@@ -168,9 +151,7 @@ def _sort_terms(terms: Array, weights: Floats, groups: Array, sums: int) -> tupl
 
 
 @compiled
-def run(
-    forest: Forest, tests: Tests, program: Program, values: Floats, lines: Floats, first: int, count: int
-) -> None:
+def run(forest: Forest, tests: Tests, program: Program, values: Floats, lines: Floats, first: int, count: int) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `values`, shaped [columns, rows]."""
     width, rows = values.shape
     tile = np.zeros(width * TILE)
@@ -204,14 +185,7 @@ def run(
                 total, end = program.runs[index, 0] * TILE, program.runs[index, 1]
                 for word in range(words):
                     add_where(
-                        sums,
-                        total + word * LANES,
-                        masks,
-                        word,
-                        program.term_masks,
-                        program.term_weights,
-                        term,
-                        end,
+                        sums, total + word * LANES, masks, word, program.term_masks, program.term_weights, term, end
                     )
                 term = end
             first_split, first_run = program.groups[group, 0], program.groups[group, 1]

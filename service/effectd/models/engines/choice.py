@@ -27,9 +27,7 @@ def warm_kernels() -> None:
     """Compiles every kernel, or loads it from the cache, so that no request pays for that."""
     leaf = np.zeros(1, NODE)
     leaf["column"] = -1
-    forest = Forest(
-        leaf, np.zeros(1, np.int32), np.zeros(0), np.zeros(0, np.int32), np.zeros(0), np.zeros(1), 1
-    )
+    forest = Forest(leaf, np.zeros(1, np.int32), np.zeros(0), np.zeros(0, np.int32), np.zeros(0), np.zeros(1), 1)
     for is_deep in False, True:
         fill = ForestSweeper(forest, 1, is_deep).prepare(np.zeros(0, np.intp), np.zeros((0, 1)), 0)
         fill(np.zeros((1, 1)), np.zeros((1, 1, 1)))

@@ -41,14 +41,8 @@ class Front:
     def on_rows(self, columns: Columns, points: Points) -> Array:
         """The core's input at the first point, shaped [width, rows]."""
         rows = len(columns[0])
-        columns = [
-            points[slot][:1].repeat(rows) if slot in points else values for slot, values in enumerate(columns)
-        ]
-        return (
-            np.array(columns)
-            if self._session is None
-            else self._session.run(feed_of(self._inputs, columns)).T
-        )
+        columns = [points[slot][:1].repeat(rows) if slot in points else values for slot, values in enumerate(columns)]
+        return np.array(columns) if self._session is None else self._session.run(feed_of(self._inputs, columns)).T
 
     def on_points(self, points: Points) -> tuple[Indices, Array]:
         """Which of the core's columns the points change, and their values, shaped [changed, points]."""
@@ -57,8 +51,7 @@ class Front:
             return changed, np.zeros((0, 1), self.dtype)
         count = point_count(points)
         columns = [
-            points[slot] if slot in points else values.repeat(count)
-            for slot, values in enumerate(self._example)
+            points[slot] if slot in points else values.repeat(count) for slot, values in enumerate(self._example)
         ]
         return changed, self.on_rows(columns, {})[changed]
 

@@ -31,9 +31,7 @@ class DenseEngine:
 
     def sweep(self, points: Points) -> Sweep:
         changed, values = self._front.on_points(points)
-        is_line = (
-            len(changed) == 1 and values.shape[1] >= FEWEST_POINTS_FOR_HINGES and np.isfinite(values).all()
-        )
+        is_line = len(changed) == 1 and values.shape[1] >= FEWEST_POINTS_FOR_HINGES and np.isfinite(values).all()
         if len(self._layers) > 1 and is_line:
             return self._along_hinges(points, int(changed[0]), values[0])
         first = self._layers[0]
@@ -80,15 +78,11 @@ class DenseEngine:
                 out += biases[2]
             # The kernel's comparisons would hide a row that is not finite.
             out[:, ~np.isfinite(offsets.sum(axis=1))] = np.nan
-            return self._after_last.on_matrix(out.reshape(-1, out.shape[2])).reshape(
-                len(steps), len(rows), -1
-            )
+            return self._after_last.on_matrix(out.reshape(-1, out.shape[2])).reshape(len(steps), len(rows), -1)
 
         def score(columns: Columns) -> Floats:
             rows = self._rows(columns, points, column, values[order[0]])
-            parts = [
-                score_some(rows[start : start + HINGE_ROWS]) for start in range(0, len(rows), HINGE_ROWS)
-            ]
+            parts = [score_some(rows[start : start + HINGE_ROWS]) for start in range(0, len(rows), HINGE_ROWS)]
             return _as_sweep(np.concatenate(parts, axis=1)[np.argsort(order)])
 
         return score

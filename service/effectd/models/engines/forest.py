@@ -11,9 +11,9 @@ from effectd.models.engines import Unsupported
 from effectd.models.graph import attribute
 
 LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(8)
-MODES = {f"BRANCH_{name}": mode for mode, name in enumerate(["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])} | {
-    "LEAF": LEAF
-}
+MODES = {f"BRANCH_{name}": mode for mode, name in enumerate(["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])} | {"LEAF": LEAF}
+LARGEST_EXACT_MEMBER = 30
+"""With a larger one, onnxruntime truncates a value before it tests a set, so that 2.5 is a member of {2, 40}."""
 NODE = np.dtype(
     [
         ("threshold", np.float64),
@@ -77,7 +77,7 @@ def read_forest(node: NodeProto, width: int) -> Forest:
 
 
 def _gap_flags(node: NodeProto, count: int) -> Mask:
-    return np.zeros(count, bool) | np.asarray(attribute(node, "nodes_missing_value_tracks_true", 0), bool)
+    return np.full(count, attribute(node, "nodes_missing_value_tracks_true", 0), bool)
 
 
 def _read_opset_1(node: NodeProto) -> _Nodes:
@@ -130,6 +130,8 @@ def _read_opset_5(node: NodeProto) -> _Nodes:
     # Each set of members ends with NaN.
     listed = np.asarray(attribute(node, "membership_values", []), np.float64)
     is_member = ~np.isnan(listed)
+    if not np.isin(listed[is_member], range(LARGEST_EXACT_MEMBER + 1)).all():
+        raise Unsupported(f"a split's set has a member outside 0 to {LARGEST_EXACT_MEMBER}")
 
     def padded(values: Array, fill: Any = 0) -> Array:
         return np.concatenate([values, np.full(len(leaves), fill, values.dtype)])
@@ -174,9 +176,7 @@ def _merge_chains(raw: _Nodes) -> None:
     following = raw.no[heads]
     continues = np.zeros(len(raw.modes), bool)
     continues[heads] = (
-        is_equality[following]
-        & (raw.yes[following] == raw.yes[heads])
-        & (raw.columns[following] == raw.columns[heads])
+        is_equality[following] & (raw.yes[following] == raw.yes[heads]) & (raw.columns[following] == raw.columns[heads])
     )
     heads = links = np.setdiff1d(np.flatnonzero(continues), raw.no[continues])
     after = raw.no.copy()
@@ -228,10 +228,7 @@ def _normal_form(raw: _Nodes, base: Floats) -> Forest:
     # x < t is x <= the number just below t.
     nodes["threshold"] = np.where(np.isin(modes, (LT, GTE)), np.nextafter(raw.values, -np.inf), raw.values)
     nodes["column"] = np.where(is_leaf, -1, raw.columns)
-    nodes["left"], nodes["right"] = (
-        np.where(is_swapped, raw.no, raw.yes),
-        np.where(is_swapped, raw.yes, raw.no),
-    )
+    nodes["left"], nodes["right"] = (np.where(is_swapped, raw.no, raw.yes), np.where(is_swapped, raw.yes, raw.no))
     nodes["gap_goes_left"] = (raw.gap_is_yes | (modes == NEQ)) != is_swapped
     nodes["count"] = np.where(is_leaf, vote_counts, member_counts)
     nodes["first"] = np.where(is_leaf, np.cumsum(vote_counts), np.cumsum(member_counts)) - nodes["count"]

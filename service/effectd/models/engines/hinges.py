@@ -12,14 +12,7 @@ from effectd.jit import vectorised
 
 @vectorised
 def run(
-    first: Array,
-    direction: Array,
-    steps: Array,
-    second: Array,
-    offsets: Array,
-    slopes: Array,
-    third: Array,
-    out: Array,
+    first: Array, direction: Array, steps: Array, second: Array, offsets: Array, slopes: Array, third: Array, out: Array
 ) -> None:
     """At step t, a row's first layer holds `first[row] + t * direction`. Steps ascend from 0.
 
@@ -35,9 +28,7 @@ def run(
         start, offset, slope = first[row], offsets[row], slopes[row]
         for unit in range(units):
             will_switch = (start[unit] > 0) != (direction[unit] > 0)
-            switches[unit] = (
-                -start[unit] / direction[unit] if will_switch and direction[unit] != 0 else np.inf
-            )
+            switches[unit] = -start[unit] / direction[unit] if will_switch and direction[unit] != 0 else np.inf
             positions[unit] = 0
         for step in steps:
             for unit in range(units):

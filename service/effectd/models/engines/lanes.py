@@ -56,13 +56,9 @@ def _add_where(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def load(position: int, index: Any) -> Any:
-            return builder.load(
-                _element(context, builder, signature.args[position], arguments[position], index)
-            )
+            return builder.load(_element(context, builder, signature.args[position], arguments[position], index))
 
-        address = builder.bitcast(
-            _element(context, builder, sums, arguments[0], arguments[1]), VECTOR.as_pointer()
-        )
+        address = builder.bitcast(_element(context, builder, sums, arguments[0], arguments[1]), VECTOR.as_pointer())
         total = cgutils.alloca_once_value(builder, builder.load(address, align=8))
         with cgutils.for_range(builder, arguments[7], start=arguments[6]) as loop:
             mask = builder.add(builder.sext(load(4, loop.index), arguments[3].type), arguments[3])
@@ -86,9 +82,7 @@ def _split_masks(_: Any, masks: Any, parent: Any, passed: Any, test: Any, childr
         rows = builder.load(tile(0, arguments[1]), align=8)
         left = builder.and_(rows, builder.load(tile(2, arguments[3]), align=8))
         builder.store(left, tile(0, arguments[4]), align=8)
-        builder.store(
-            builder.xor(rows, left), tile(0, builder.add(arguments[4], arguments[4].type(WORDS))), align=8
-        )
+        builder.store(builder.xor(rows, left), tile(0, builder.add(arguments[4], arguments[4].type(WORDS))), align=8)
         return context.get_dummy_value()
 
     return types.none(masks, types.intp, passed, types.intp, types.intp), generate

@@ -11,9 +11,7 @@ from effectd.models.engines.lanes import ONE, edges_of, going_left, lowest_bit
 
 
 @inlined
-def _partition(
-    node: Any, members: Floats, values: Floats, offset: Any, rows: Array, start: Any, end: Any
-) -> Any:
+def _partition(node: Any, members: Floats, values: Floats, offset: Any, rows: Array, start: Any, end: Any) -> Any:
     """Moves the rows that go left to the front, without a branch that depends on the data."""
     middle = start
     if node.count == 0 and not node.gap_goes_left:
@@ -25,9 +23,7 @@ def _partition(
     for position in range(start, end):
         row = rows[position]
         value = values[offset + row]
-        goes_left = (node.count == 0) & (value <= node.threshold) | (node.gap_goes_left != 0) & (
-            value != value
-        )
+        goes_left = (node.count == 0) & (value <= node.threshold) | (node.gap_goes_left != 0) & (value != value)
         for member in range(node.first, node.first + node.count):
             goes_left |= value == members[member]
         rows[position], rows[middle] = rows[middle], row
@@ -37,14 +33,7 @@ def _partition(
 
 @compiled
 def run(
-    forest: Forest,
-    swept: Array,
-    points: Floats,
-    all_points: Any,
-    matrix: Floats,
-    lines: Floats,
-    first: int,
-    count: int,
+    forest: Forest, swept: Array, points: Floats, all_points: Any, matrix: Floats, lines: Floats, first: int, count: int
 ) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `matrix`, shaped [columns, rows]."""
     size = np.uint64(matrix.shape[1])
@@ -70,9 +59,7 @@ def run(
                     right = reached & ~left
                 else:
                     offset = np.uint64(node.column) * size
-                    left_end = right_start = _partition(
-                        node, forest.members, values, offset, rows, start, end
-                    )
+                    left_end = right_start = _partition(node, forest.members, values, offset, rows, start, end)
                 has_left, has_right = (left != 0) & (left_end > start), (right != 0) & (end > right_start)
                 stack[height, 0], stack[height, 1], stack[height, 2], stack[height, 3] = (
                     node.right,
@@ -90,9 +77,7 @@ def run(
                 while edges:
                     point = lowest_bit(edges)
                     edges &= edges - ONE
-                    weight = (
-                        forest.weights[vote] if reached >> np.uint64(point) & ONE else -forest.weights[vote]
-                    )
+                    weight = forest.weights[vote] if reached >> np.uint64(point) & ONE else -forest.weights[vote]
                     offset = np.uint64(forest.targets[vote] * lines.shape[1] + first + point) * size
                     for position in range(start, end):
                         sums[offset + rows[position]] += weight

@@ -22,17 +22,14 @@ class RuntimeEngine:
             rows = len(columns[0])
             together = max(1, min(count, self._session.batch // rows))
             feed = {
-                name: np.concatenate([values] * together)
-                for name, values in feed_of(self._inputs, columns).items()
+                name: np.concatenate([values] * together) for name, values in feed_of(self._inputs, columns).items()
             }
             parts = []
             for start in range(0, count, together):
                 size = min(together, count - start)
                 for slot, values in points.items():
                     name, column = self._places[slot]
-                    feed[name].reshape(together, rows, -1)[:size, :, column] = values[
-                        start : start + size, None
-                    ]
+                    feed[name].reshape(together, rows, -1)[:size, :, column] = values[start : start + size, None]
                 scores = self._session.run({name: values[: size * rows] for name, values in feed.items()})
                 parts.append(np.array(scores.T, np.float64, order="C").reshape(-1, size, rows))
             return np.concatenate(parts, axis=1)

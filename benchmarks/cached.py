@@ -1,0 +1,49 @@
+"""Cached answers, against a bare FastAPI route that returns the same bytes. Needs `wrk`."""
+
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from benchmarks.measuring import heading, row
+from tests.support.processes import Process, Service, free_port, wait_for
+
+QUERY = "/v1/effects?model=demo&dataset=demo&feature=temperature"
+BARE = """
+import pathlib, sys, fastapi, uvicorn
+app, body = fastapi.FastAPI(), pathlib.Path(sys.argv[1]).read_bytes()
+@app.get("/v1/effects")
+async def effects():
+    return fastapi.Response(body, media_type="application/json")
+uvicorn.run(app, port=int(sys.argv[2]), access_log=False)
+"""
+
+
+def per_second(url, connections):
+    report = subprocess.run(
+        ["wrk", "-t1", f"-c{connections}", "-d2s", url], capture_output=True, text=True, check=True
+    ).stdout
+    assert "Non-2xx" not in report, report
+    return float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1])
+
+
+def report(folder, redis):
+    if not shutil.which("wrk"):
+        return print("\nCached answers were not timed: install wrk.")
+    heading("Cached answers", "Connections", "effectd, requests/s", "Bare route", "Ratio (least 0.6, aim 0.9)")
+    for name, settings in ("memory", {}), ("Redis", {"redis_url": redis.url}):
+        with Service(folder, "--demo", **settings) as service:
+            body, port = Path(folder, "body"), free_port()
+            body.write_bytes(service.http.get(QUERY).content)
+            bare_url = f"http://127.0.0.1:{port}{QUERY}"
+            with Process([sys.executable, "-c", BARE, str(body), str(port)], Path(folder, "bare.log")):
+                wait_for(lambda url=bare_url: httpx.get(url).is_success)
+                for connections in 1, 32:
+                    runs = [[per_second(url, connections) for url in (service.url + QUERY, bare_url)] for _ in range(3)]
+                    ours, bare = map(statistics.median, zip(*runs, strict=True))
+                    row(name, connections, f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.2f}×")
+    return None

@@ -1,0 +1,69 @@
+import os
+import shutil
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.processes import Redis, Service
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--shared", type=Path, help="a folder with zoo/, reference/ and tables/, for the extra cases")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_generate_tests(metafunc):
+    if "zoo_case" in metafunc.fixturenames:
+        shared = metafunc.config.getoption("--shared")
+        cases = (
+            sorted((shared / "zoo").iterdir())
+            if shared
+            else [pytest.param(None, marks=pytest.mark.skip("needs --shared"))]
+        )
+        metafunc.parametrize("zoo_case", cases, ids=lambda path: path and path.name)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared(request):
+    return request.config.getoption("--shared") or pytest.skip("needs --shared")
+
+
+@pytest.fixture(scope="session")
+def needs_redis():
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server")
+
+
+@pytest.fixture
+def redis(needs_redis, tmp_path):
+    with Redis(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """One service with the demo, for every test that does it no harm."""
+    with Service(tmp_path_factory.mktemp("service"), "--demo") as running:
+        yield running
+        assert '"level":"error"' not in running.log.read_text()
+
+
+@pytest.fixture
+def demo():
+    return {"model": "demo", "dataset": "demo"}

@@ -1,0 +1,171 @@
+"""Real services on loopback, for tests and benchmarks."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+FRESH = {"Cache-Control": "no-cache"}
+# Explicit test credentials, so that no S3 client looks for any elsewhere.
+S3_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=30, what="the condition"):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(httpx.TransportError, ConnectionError):
+            if found := condition():
+                return found
+        time.sleep(0.02)
+    raise AssertionError(f"Waited {seconds} s for {what}")
+
+
+def environment(**settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("EFFECTD_", "AWS_"))}
+    own = {name if name.isupper() else f"EFFECTD_{name.upper()}": str(value) for name, value in settings.items()}
+    return inherited | S3_CREDENTIALS | {"AWS_ENDPOINT_URL": "http://127.0.0.1:9", "ORT_DISABLE_TELEMETRY": "1"} | own
+
+
+class Process:
+    def __init__(self, command, log, env=None, **options):
+        self.log = Path(log)
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as file:
+            self.process = subprocess.Popen(
+                command, stdout=file, stderr=file, env=env, start_new_session=True, **options
+            )
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        return [child for child in self.children() if _is_worker(child)]
+
+    def kill(self):
+        """The process and all that it started."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+def _is_worker(child):
+    try:
+        return child.status() != psutil.STATUS_ZOMBIE and "resource_tracker" not in " ".join(child.cmdline())
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _accepts(port):
+    with socket.create_connection(("127.0.0.1", port), 1):
+        return True
+
+
+class Redis(Process):
+    def __init__(self, folder, port=None):
+        self.port = port or free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", str(folder)]
+        super().__init__(command, Path(folder, "redis.log"))
+        wait_for(lambda: _accepts(self.port), what="Redis")
+
+
+class Bucket(Process):
+    def __init__(self, folder):
+        port = free_port()
+        self.endpoint = f"http://127.0.0.1:{port}"
+        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        super().__init__(command, Path(folder, "s3.log"), environment(AWS_ENDPOINT_URL=self.endpoint))
+        wait_for(lambda: httpx.put(f"{self.endpoint}/bucket").is_success, what="the S3 server")
+
+
+class Node(Process):
+    def __init__(self, folder, **settings):
+        settings = {"storage": Path(folder, "storage"), "workers": 2} | settings
+        super().__init__([sys.executable, "-m", "effectd", "worker"], Path(folder, "node.log"), environment(**settings))
+
+
+class Service(Process):
+    def __init__(self, folder, *arguments, ready=True, key=None, preexec_fn=None, **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        settings = {"storage": Path(folder, "storage"), "workers": 2} | settings
+        self.storage = settings["storage"]
+        command = [sys.executable, "-m", "effectd", "serve", "--port", str(self.port), *arguments]
+        super().__init__(
+            command, Path(folder, f"service-{self.port}.log"), environment(**settings), preexec_fn=preexec_fn
+        )
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(
+            base_url=self.url, timeout=300, headers=headers, limits=httpx.Limits(max_connections=None)
+        )
+        try:
+            wait_for(lambda: self._is_up("ready" if ready else "live"), 120, "the service")
+        except BaseException:
+            self.kill()
+            raise
+
+    def _is_up(self, route):
+        assert self.process.poll() is None, self.log.read_text()
+        return self.http.get(f"/health/{route}").is_success
+
+    def upload(self, kind, content, name=None, files=(), **metadata):
+        data = {"metadata": json.dumps(metadata)} | ({"name": name} if name else {})
+        return self.http.post(f"/v1/{kind}s", files=[("file", ("upload", content)), *files], data=data)
+
+    def register(self, kind, content, name=None, files=(), **metadata):
+        response = self.upload(kind, content, name, files, **metadata)
+        assert response.status_code in (200, 201), response.text
+        return response.json()["id"]
+
+    def pair(self, model, table, **metadata):
+        """Registers both. The table is bytes, a data frame or a mapping of columns."""
+        return {"model": self.register("model", model, **metadata), "dataset": self.register("dataset", as_csv(table))}
+
+    def ask(self, route, pair, headers=None, **parameters):
+        return self.http.post(f"/v1/{route}", json=pair | parameters, headers=headers)
+
+    def result(self, route, pair, **parameters):
+        response = self.ask(route, pair, **parameters)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def effects(self, pair, **parameters):
+        return self.result("effects", pair, **parameters)["effects"]
+
+    def effect(self, pair, **parameters):
+        (effect,) = self.effects(pair, **parameters)
+        return effect
+
+    def metric(self, name):
+        lines = self.http.get("/metrics").text.splitlines()
+        return sum(
+            float(line.rpartition(" ")[2])
+            for line in lines
+            if line.startswith((f"effectd_{name} ", f"effectd_{name}{{"))
+        )
+
+
+def as_csv(table):
+    import pandas
+
+    return table if isinstance(table, bytes) else pandas.DataFrame(table).to_csv(index=False).encode()
