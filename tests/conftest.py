@@ -31,6 +31,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("zoo_case", cases, ids=lambda path: path and path.name)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"shared", "zoo_case"} & set(item.fixturenames):
+            item.add_marker("shared")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -4,19 +4,35 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+def _compiler(*liberties: str) -> Callable[[Function], Function]:
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
+    return cast(Callable[[Function], Function], numba.njit(**options))
 
 
-def vectorised(function: Function) -> Function:
-    """Lets sums be reordered. NaN and infinity keep their meaning."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-    return cast(Function, numba.njit(**options)(function))
+compiled = _compiler()
+vectorised = _compiler("reassoc", "contract", "nsz")
+"""Lets sums be reordered. NaN and infinity keep their meaning."""
 
 
 def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
+
+
+def _extreme(name: str) -> Callable[[float, float], float]:
+    """As min or max of two numbers that are not NaN. Unlike those, it lets a loop be vectorised."""
+
+    def generate(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+        kind = pair[0].type
+        function = builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(function, pair, fastmath=["nnan", "nsz"])
+
+    return cast(Callable[[float, float], float], intrinsic(lambda _, one, other: (one(one, one), generate)))
+
+
+smaller, larger = _extreme("llvm.minnum"), _extreme("llvm.maxnum")

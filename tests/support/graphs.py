@@ -70,7 +70,8 @@ def looping(turns):
             flag = Cast <to = 7> (is_large)
             count = Mul (flag, many)
             start = Mul (a, b)
-            y = Loop (count, "", start) <body = body (int64 i, bool go, double[N,1] v) => (bool again, double[N,1] same) {{
+            y = Loop (count, "", start) <body = g (int64 i, bool go, double[N,1] v)
+                    => (bool again, double[N,1] same) {{
                 again = Identity (go)
                 same = Identity (v)
             }}>

@@ -8,6 +8,7 @@ from typing import Literal
 
 from cachetools import LRUCache
 
+from effectd.analyses.favourites import Favourites
 from effectd.analyses.jobs import FAILURE_SECONDS, JobRecord, Jobs, LocalJob, Origin, cancelled
 from effectd.analyses.kinds import ANALYSES, Analysis
 from effectd.analyses.metrics import Metrics
@@ -57,6 +58,7 @@ class Answers:
             jobs,
             metrics,
         )
+        self._favourites = Favourites()
         self._subjects: LRUCache[tuple[str, str], Subject] = LRUCache(64)
         self._questions: LRUCache[object, Question] = LRUCache(
             MOST_PLANNED_PIECES,
@@ -100,12 +102,17 @@ class Answers:
     async def answer(self, question: Question, *, fresh: bool, seconds: float) -> Answer | Job:
         """The answer or, if it takes over `seconds`, the job that goes on. `fresh` recomputes."""
         deadline, job_id, plan = time.monotonic() + seconds, f"j_{question.digest}", question.plan
+        if not fresh and (body := self._favourites.get(job_id)):
+            self._metrics.cache["hit"].inc()
+            return Answer(body, "hit")
         job = self._jobs.active.get(job_id)
         cached: list[bytes | None] = [None] * len(plan.keys) if fresh else await self._cache.get_many(plan.keys)
         result: CacheResult = "bypass" if fresh else "hit" if all(cached) else "partial" if any(cached) else "miss"
         self._metrics.cache[result].inc()
         if result == "hit":
-            return Answer(question.body([piece for piece in cached if piece]), result)
+            body = question.body([piece for piece in cached if piece])
+            self._favourites.count(job_id, body)
+            return Answer(body, result)
 
         job = job or self._jobs.active.get(job_id)
         if job is None and not fresh and (record := await self._jobs.find(job_id)) and job_id not in self._jobs.active:

@@ -6,7 +6,7 @@ A cached answer then costs little more than sending its bytes.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, get_origin
 from urllib.parse import parse_qsl
@@ -21,6 +21,7 @@ from effectd.analyses.kinds import ANALYSES, Analysis
 from effectd.analyses.service import Service
 from effectd.api import openapi
 from effectd.api.problems import RETRY_SECONDS, invalid_input, problem_response
+from effectd.api.shortcut import Handler
 from effectd.errors import Code, EffectdError
 from effectd.formats.render import IMAGE_FORMATS, MEDIA_TYPES, render
 from effectd.schemas.operations import Job
@@ -117,7 +118,7 @@ def _job_response(job: Job, takes_job: bool) -> Response:
     return problem_response(EffectdError(Code.STILL_RUNNING, detail), job_url=url)
 
 
-def _handlers(service: Service, analysis: Analysis) -> dict[str, Callable[[Request], Awaitable[Response]]]:
+def _handlers(service: Service, analysis: Analysis) -> dict[str, Handler]:
     async def get(request: Request) -> Response:
         query = request.scope["query_string"]
         parsed = (parse_familiar_query if len(query) < LONGEST_REMEMBERED_QUERY else parse_query)(analysis, query)
@@ -132,12 +133,15 @@ def _handlers(service: Service, analysis: Analysis) -> dict[str, Callable[[Reque
     return {"GET": get, "POST": post}
 
 
-def add_analysis_routes(app: FastAPI, service: Service) -> None:
+def add_analysis_routes(app: FastAPI, service: Service) -> dict[tuple[str, str], Handler]:
+    """Also gives the handlers, by method and path."""
+    handlers = {}
     for analysis in ANALYSES.values():
         for method, handler in _handlers(service, analysis).items():
-            app.router.add_api_route(
-                f"/v1/{analysis.name}", handler, methods=[method], **openapi.analysis_route(analysis, method)
-            )
+            path = f"/v1/{analysis.name}"
+            handlers[method, path] = handler
+            app.router.add_api_route(path, handler, methods=[method], **openapi.analysis_route(analysis, method))
+    return handlers
 
 
 def add_job_routes(app: FastAPI, service: Service) -> None:

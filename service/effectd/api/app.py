@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
 from effectd.analyses.service import Service
 from effectd.api import openapi
@@ -17,6 +18,7 @@ from effectd.api.observing import Observer
 from effectd.api.operations_routes import add_operations_routes
 from effectd.api.problems import METHODS, install_handlers
 from effectd.api.registry_routes import add_registry_routes
+from effectd.api.shortcut import Shortcut
 
 STATIC = Path(__file__).parent / "static"
 DESCRIPTION = (
@@ -25,7 +27,7 @@ DESCRIPTION = (
 )
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service) -> ASGIApp:
     """The caller starts and closes the service."""
     app = FastAPI(
         title="effectd",
@@ -36,7 +38,8 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for add_routes in add_analysis_routes, add_job_routes, add_registry_routes, add_operations_routes:
+    analyses = add_analysis_routes(app, service)
+    for add_routes in add_job_routes, add_registry_routes, add_operations_routes:
         add_routes(app, service)
     for path, page in ("/", "index.html"), ("/docs", "docs.html"):
         app.add_route(path, lambda _, page=page: FileResponse(STATIC / page), include_in_schema=False)  # type: ignore[misc]
@@ -44,14 +47,13 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     install_handlers(app)
 
-    app.add_middleware(Guards, settings=service.settings)
+    guarded: ASGIApp = Guards(Shortcut(app, analyses), service.settings)
     if service.settings.cors_origins:
-        app.add_middleware(
-            CORSMiddleware,
+        guarded = CORSMiddleware(
+            guarded,
             allow_origins=service.settings.cors_origins,
             allow_methods=METHODS,
             allow_headers=["Authorization", *openapi.REQUEST_HEADERS],
             expose_headers=["Location", "Retry-After", "X-Request-ID", *openapi.RESPONSE_HEADERS],
         )
-    app.add_middleware(Observer, metrics=service.metrics)
-    return app
+    return Observer(guarded, service.metrics)

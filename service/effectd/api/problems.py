@@ -16,6 +16,7 @@ from effectd.storage.stores import STORAGE_FAILURES, storage_error
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SECONDS = "2"
+EXPECTED_FAILURES = (EffectdError, RequestValidationError, HTTPException, ClientDisconnect, *STORAGE_FAILURES)
 METHODS = ("GET", "POST", "DELETE")
 
 
@@ -52,7 +53,7 @@ def invalid_input(errors: Sequence[Any], known: Sequence[str] = (), prefix: str 
     return EffectdError(Code.INVALID_PARAMETER, " ".join(list(sentences.values())[:5]))
 
 
-async def _as_problem(request: Request, error: Exception) -> Response:
+async def as_problem(request: Request, error: Exception) -> Response:
     headers = {}
     if isinstance(error, HTTPException) and isinstance(error.__cause__, (EffectdError, *STORAGE_FAILURES)):
         error = error.__cause__  # FastAPI wraps whatever stops it from reading a body.
@@ -80,5 +81,5 @@ def _has_route(request: Request, method: str) -> bool:
 
 
 def install_handlers(app: FastAPI) -> None:
-    for kind in (EffectdError, RequestValidationError, HTTPException, ClientDisconnect, *STORAGE_FAILURES):
-        app.add_exception_handler(kind, _as_problem)
+    for kind in EXPECTED_FAILURES:
+        app.add_exception_handler(kind, as_problem)

@@ -74,17 +74,6 @@ def mean_over_rows(values: Floats, weights: Floats) -> Moments:
     return moments
 
 
-def over_rows(values: Floats, weights: Floats) -> Moments:
-    """Of [series, cells, rows]."""
-    moments = mean_over_rows(values, weights)
-    moments.low[...], moments.high[...] = values.min(axis=-1), values.max(axis=-1)
-    scratch = np.abs(values)
-    moments.absolute[...] = scratch @ weights
-    np.subtract(values, moments.mean[..., None], out=scratch)
-    moments.squares[...] = np.square(scratch, out=scratch) @ weights
-    return moments
-
-
 def by_cell(values: Floats, cells: Indices, count: int, weights: Floats) -> Moments:
     """Of [series, rows], where each row belongs to one cell. The extremes are left at 0."""
     moments = Moments(np.zeros((FIELDS, len(values), count)))

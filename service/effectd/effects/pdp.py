@@ -6,7 +6,7 @@ import numpy as np
 
 from effectd.arrays import Floats
 from effectd.effects.curve import Curve, noise_floor, share_of
-from effectd.effects.moments import Moments, over_rows, weighted_std
+from effectd.effects.moments import Moments, weighted_std
 from effectd.schemas.requests import Center
 
 
@@ -20,23 +20,6 @@ def origin(lines: Floats, shares: Floats, center: Center) -> Floats:
     if center == "mean":
         return (shares @ lines)[:, None]
     return lines[:, :1] if center == "start" else np.zeros_like(lines[:, :1])
-
-
-def tally_lines(lines: Floats, shares: Floats, weights: Floats) -> dict[str, Floats]:
-    """Overwrites `lines`."""
-    levels = origin(lines, shares, "mean")
-    lines -= levels
-    return {"centred": over_rows(lines, weights).data, "levels": over_rows(levels, weights).data}
-
-
-def tally_slopes(slopes: Floats, weights: Floats) -> dict[str, Floats]:
-    """A slope has no level to take away."""
-    return {"centred": over_rows(slopes, weights).data, "levels": over_rows(0 * slopes[:, :1], weights).data}
-
-
-def tally_band(shown: Floats, weights: Floats) -> dict[str, Floats]:
-    """`shown` holds what each row adds to the curve as returned."""
-    return {"shown": over_rows(shown, weights).data, "shown_twice": over_rows(shown, weights**2).data}
 
 
 def finish(

@@ -22,6 +22,7 @@ from effectd.formats.style import (
 
 MOST_LINES = 200
 """In one panel. More only make a smear."""
+TICKS = 7
 CAUTIONS = {
     "average_hides_effect": "The average hides opposite effects.",
     "correlated_feature": "Correlated feature: prefer ALE.",
@@ -88,7 +89,11 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
         _value_title(effects, parameters),
         scale={"zero": False, **({"domain": y_range, "nice": True} if y_range else {})},
     )
-    place = {"x": {**x, "axis": {"labels": False, "ticks": False, "title": None}}, "y": y, "color": color}
+    place = {
+        "x": {**x, "axis": {"labels": False, "ticks": False, "title": None, "tickCount": TICKS}},
+        "y": y,
+        "color": color,
+    }
     if is_categorical and len(names) > 1:
         place["xOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names}}
 
@@ -166,7 +171,7 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -
             {"x": low, "to": high, "rows": counts[point] / (high - low if is_binned else 1), "zero": 0}
             for (low, high), point in zip(pairwise(bounds), points[is_binned:], strict=True)
         ]
-        x["axis"] = {"grid": False, "tickCount": 7}
+        x["axis"] = {"grid": False, "tickCount": TICKS}
         bars = layer(
             spans,
             {**mark, "type": "rect", "stroke": "white", "strokeWidth": 0.5},

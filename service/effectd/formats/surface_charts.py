@@ -1,4 +1,4 @@
-"""Surfaces as heat maps, faded where the data has no rows."""
+"""Surfaces as heat maps, greyed where the data has no rows."""
 
 from itertools import pairwise, product
 
@@ -43,16 +43,16 @@ def _panel(surface: Json, parameters: Json) -> Json:
     opacity = {
         "field": "has_rows",
         "type": "ordinal",
-        "scale": {"domain": [False, True], "range": [0.3, 1]},
+        "scale": {"domain": [False, True], "range": [0.2, 1]},
         "legend": None,
     }
     heading = f"{' × '.join(surface['features'])}: {METHOD_NAMES[surface['method']]}"
     group = "" if surface["group"] is None else f"{parameters['group_by']}: {surface['group']} · "
     note = f"{group}{surface['rows_used']:,} rows" + (
-        "" if all(c["has_rows"] for c in cells) else " · faded cells hold no rows"
+        "" if all(c["has_rows"] for c in cells) else " · greyed cells hold no rows"
     )
     tiles = layer(cells, {"type": "rect"}, **x, **y, color=color, opacity=opacity)
-    return {"title": title(heading, note), "width": WIDTH, "height": 300, **tiles}
+    return {"title": title(heading, note), "width": WIDTH, "height": 300, "view": {"fill": "#c4c7cc"}, **tiles}
 
 
 def surfaces_panels(result: Json) -> list[Json]:

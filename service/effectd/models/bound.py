@@ -64,8 +64,7 @@ class BoundFeature:
             values = self.sent[_level_positions(values)]
         if self.feature.dtype == "object":
             return {self.feature.slots[0]: values}
-        with np.errstate(invalid="ignore", over="ignore"):
-            return encode_numbers(self.feature, values)
+        return encode_numbers(self.feature, values)
 
     def flaws(self, values: Floats) -> Flaws:
         gap, none = np.isnan(values), np.zeros(len(values), bool)

@@ -52,9 +52,24 @@ class Evaluator:
         predictions = self._model.sweep({}, self._outputs, self._scale)(as_columns(slots))
         return predictions.reshape(len(self._outputs), variants, len(rows))
 
-    def _encode_rows(self, rows: Indices) -> Points:
-        return self._encode({name: feature.values(rows) for name, feature in self._features.items()})
+    def picker(self, feature: str, points: Floats) -> Callable[[Indices, Indices], Floats]:
+        """As `predict`, where each row's settings are among some points: a function of rows and their choices."""
+        if len(points) > self._model.engine.cheap_points:
+            return lambda rows, choices: self.predict(rows, {feature: points[choices]})
+        sweep = self.sweep({feature: points})
 
+        def pick(rows: Indices, choices: Indices) -> Floats:
+            lines = sweep(rows).reshape(len(self._outputs), -1)
+            return lines.take(choices * len(rows) + np.arange(len(rows)), axis=1)
+
+        return pick
+
+    def _encode_rows(self, rows: Indices) -> Points:
+        # Rows ascend, and a run of them needs no copy.
+        taken = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
+        return self._encode({name: feature.values(taken) for name, feature in self._features.items()})
+
+    @np.errstate(invalid="ignore", over="ignore")
     def _encode(self, settings: Settings) -> Points:
         encoded: Points = {}
         for name, values in settings.items():

@@ -27,13 +27,11 @@ class Layout:
 
 def find_layout(path: Path, metadata: DatasetMetadata) -> Layout:
     heads = {delimiter: _head(path, delimiter) for delimiter in metadata.delimiter or DELIMITERS}
-    delimiter = max(heads, key=lambda candidate: _regularity(heads[candidate][0]))
+    # A table of one column fits none, and is read with commas.
+    delimiter = max(heads, key=lambda mark: _regularity(heads[mark][0]) or 0.5 * (mark == ","))
     records, end_lines = heads[delimiter]
     if not any(map(any, records)):
         raise EffectdError(Code.INVALID_TABLE, "The file is empty. Upload a table with a header and rows.")
-    if _regularity(records) == 0 and not metadata.delimiter:
-        delimiter = ","
-        records, end_lines = heads[delimiter]
 
     if metadata.header_line:
         first = next((i for i, line in enumerate(end_lines) if line >= metadata.header_line), None)
@@ -101,7 +99,7 @@ def _first_full_record(records: Records) -> int:
     used = len({column for record in records if len(record) == width for column, cell in enumerate(record) if cell})
     for position, record in enumerate(records):
         later = records[position + 1 : position + 3]
-        set_apart = len(record) != width and bool(later) and (not any(later[0]) or _is_header(later[0], width))
+        set_apart = len(record) != width and bool(later) and (not any(later[0]) or _is_header(later, width))
         if _filled(record) * 2 > used and not set_apart:
             return position
         # An index column with no heading, beside a single named one.
@@ -114,8 +112,10 @@ def _is_number(cell: str) -> bool:
     return as_number(cell.replace(",", ".")) is not None
 
 
-def _is_header(record: list[str], width: int) -> bool:
-    return len(record) == width and all(record) and not any(map(_is_number, record))
+def _is_header(records: Records, width: int) -> bool:
+    """Whether the first is a full record of text, above one with a number."""
+    has_number = [any(map(_is_number, record)) for record in records]
+    return len(records[0]) == width and all(records[0]) and has_number == [False, True]
 
 
 def _looks_like_a_row(header: list[str], rows: Records) -> bool:

@@ -5,6 +5,7 @@ import gzip
 import io
 import zipfile
 import zlib
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import charset_normalizer
@@ -13,7 +14,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 from effectd.errors import Code, EffectdError, quoted
 from effectd.tables.names import spell
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+"""In order of preference. UTF-16 and UTF-32 are known by their byte-order mark."""
 CHUNK = 1 << 20
 
 
@@ -50,31 +52,22 @@ def to_utf8(source: Path, target: Path, encoding: str | None) -> str:
                 last = chunk[-1]
             plain.write("" if last == "\n" else "\n")
     except UnicodeError:
-        raise _not_text(f"{encoding} text") from None
+        raise EffectdError(
+            Code.INVALID_TABLE,
+            f"The file is not Parquet, xlsx or {encoding} text. Save it as UTF-8 CSV, or set its `encoding`.",
+        ) from None
     return encoding
 
 
 def _encoding_of(source: Path) -> str:
-    # Plain ASCII lines fit every candidate, so a sample of the others decides, wherever they are.
+    # Plain ASCII lines fit every candidate, so the sample is the start and then the other lines, wherever they are.
     with source.open("rb") as file:
-        sample = bytearray(file.read(CHUNK) + file.readline(CHUNK))
-        if b"\0" in sample:
-            del sample[len(sample) & ~3 if file.read(1) else len(sample) :]
-        else:
-            while len(sample) < 2 * CHUNK and (lines := file.readlines(CHUNK)):
-                sample += b"".join(line for line in lines if not line.isascii())
+        sample = file.read(CHUNK)
+        if b"\0" not in sample:
+            sample += file.readline(CHUNK) + b"".join(islice(filterfalse(bytes.isascii, file), 100))
     matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     fitting = {name for match in matches for name in match.could_be_from_charset}
-    best = matches.best()
-    if best is None:
-        raise _not_text("CSV, TSV, Parquet or xlsx")
-    return best.encoding if b"\0" in sample else "utf_8" if "utf_8" in fitting else "cp1252"
-
-
-def _not_text(expected: str) -> EffectdError:
-    return EffectdError(
-        Code.INVALID_TABLE, f"The file is not {expected}. Save it as UTF-8 CSV, or name its `encoding` in the metadata."
-    )
+    return next((name for name in ENCODINGS if name in fitting), ENCODINGS[0])
 
 
 def sheet_to_text(source: Path, target: Path, sheet: int | str | None, limit: int) -> str:

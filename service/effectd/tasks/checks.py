@@ -3,7 +3,7 @@
 import numpy as np
 
 from effectd.arrays import Indices
-from effectd.effects.moments import over_rows
+from effectd.effects.summing import over_rows
 from effectd.tasks.selection import Flaw, Selection
 from effectd.tasks.study import require_scorable, run_part
 from effectd.workers.messages import WORST, CheckSpec, Measurement, Part, Tally, Track
@@ -37,7 +37,7 @@ class CheckStudy:
             if differs[output, row]
         ]
         moments = over_rows(np.stack([distance, differs], axis=1), np.ones(len(rows)))
-        return {"differences": moments.data, WORST: np.array(worst).reshape(-1, 4)}
+        return {"differences": moments, WORST: np.array(worst).reshape(-1, 4)}
 
     def tracks(self) -> list[Track]:
         return [group.track() for group in self.groups]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from effectd.arrays import Floats, Indices
-from effectd.effects import pdp
+from effectd.effects import pdp, summing
 from effectd.effects.grids import slope_windows
 from effectd.effects.moments import mean_over_rows
 from effectd.tasks.axes import count_cells, shared_ruler, table_values
@@ -20,7 +20,7 @@ class LineStudy:
         feature = selection.pairing.features[spec.feature]
         self.groups = selection.groups(overridden=[spec.feature])
         self._ruler = shared_ruler(selection, feature, spec.grid_size, spec.grid)
-        self.cells = len(self._ruler.points)
+        self.cells = self.effect_length = len(self._ruler.points)
         self._counts = [
             count_cells(self._ruler.cells(group.rows), self.cells, selection.weights(group.rows))
             for group in self.groups
@@ -53,17 +53,17 @@ class LineStudy:
     def local_effects(self, group: int, rows: Indices) -> tuple[Tally, Floats, Indices]:
         """For regions: the tally, each row's effect as [outputs, length, rows], and its cell."""
         lines, on_gap = self._observe(rows)
-        tally = self._tally(group, rows, lines, on_gap)  # This centres the lines.
-        return tally, lines * np.sqrt(self._shares[group])[:, None], np.zeros(len(rows), np.intp)
+        shares = self._shares[group]
+        effects = (lines - pdp.origin(lines, shares, "mean")) * np.sqrt(shares)[:, None]
+        return self._tally(group, rows, lines, on_gap), effects, np.zeros(len(rows), np.intp)
 
     def _tally(self, group: int, rows: Indices, lines: Floats, on_gap: Floats) -> Tally:
         spec, shares, weights = self._spec, self._shares[group], self.selection.weights(rows)
         tally = {"gap": mean_over_rows(on_gap, weights).data} if self._has_gap_point else {}
         if spec.confidence is not None:
             shown = lines - pdp.origin(lines, shares, spec.center)
-            tally |= pdp.tally_band(shown - self._pull_on_centre(group, rows), weights)
-        is_slope = spec.method == "derivative"
-        return tally | (pdp.tally_slopes(lines, weights) if is_slope else pdp.tally_lines(lines, shares, weights))
+            tally |= summing.tally_band(shown - self._pull_on_centre(group, rows), weights)
+        return tally | summing.tally_lines(lines, shares, weights, is_slope=spec.method == "derivative")
 
     def _pull_on_centre(self, group: int, rows: Indices) -> Floats | float:
         """A row also moves a mean-centred curve through the weight that it gives to its nearest point."""

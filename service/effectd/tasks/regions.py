@@ -45,7 +45,7 @@ def find(part: Part[RegionSpec]) -> Measurement:
 
 def _gather(study: LineStudy | StepStudy, group: int, measurement: Measurement) -> Disagreement:
     rows, outputs = study.groups[group].rows, len(study.selection.scope.outputs)
-    length = study.cells if isinstance(study, LineStudy) else study.points - 1
+    length = study.effect_length
     vectors, cells = np.empty((len(rows), outputs * length)), np.zeros(len(rows), np.intp)
     total: list[Tally] = []
     size = block_rows(study)

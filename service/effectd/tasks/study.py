@@ -37,7 +37,7 @@ class Study(Protocol):
     selection: Selection
     groups: list[Group]
     points: int
-    """Predictions per row."""
+    """Predictions held for each row."""
     cells: int
     """Sums per output."""
 

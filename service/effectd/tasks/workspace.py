@@ -6,7 +6,7 @@ from typing import TypeVar
 from cachetools import LRUCache
 from onnx import ModelProto
 
-from effectd.effects import regions
+from effectd.effects import regions, summing
 from effectd.models.engines import choice
 from effectd.models.evaluator import Pairing
 from effectd.models.graph import parse_model
@@ -108,3 +108,4 @@ def forget_all() -> None:
 def warm_up() -> None:
     choice.warm_kernels()
     regions.warm_kernels()
+    summing.warm_kernels()

@@ -13,6 +13,8 @@ Sweep = Callable[[Columns], Floats]
 class Engine(Protocol):
     rows_per_block: int
     """How many rows a sweep does best with."""
+    cheap_points: int
+    """A sweep of up to this many points costs less than two plain predictions."""
 
     def sweep(self, points: Points) -> Sweep:
         """Scores rows with some slots overridden at each point. With no points, as they are."""

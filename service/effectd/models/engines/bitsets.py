@@ -18,6 +18,8 @@ from effectd.models.engines.lanes import (
     TILE,
     WORDS,
     add_where,
+    aligned,
+    at_most,
     edges_of,
     going_left,
     lowest_bit,
@@ -25,7 +27,7 @@ from effectd.models.engines.lanes import (
 )
 
 # Trees are taken in groups whose masks stay in the CPU's cache.
-GROUP_MASKS = 4096
+GROUP_MASKS = 1024
 
 
 class Tests(NamedTuple):
@@ -151,14 +153,38 @@ def _sort_terms(terms: Array, weights: Floats, groups: Array, sums: int) -> tupl
 
 
 @compiled
+def _pass_tests(tests: Array, is_used: Array, members: Floats, tile: Floats, passed: Array) -> None:
+    gaps = np.empty(len(tile) // LANES, np.uint64)
+    for word in range(len(gaps)):
+        gaps[word] = ~at_most(tile, word * LANES, np.inf)
+    for test in range(len(tests)):
+        node, first = tests[test], np.uint64(test * WORDS)
+        if not is_used[test]:
+            continue
+        if node.count:
+            for word in range(WORDS):
+                passed[test * WORDS + word] = going_left(node, members, tile, node.column * TILE + word * LANES)
+            continue
+        # The common case, with nothing else in its loop.
+        column, threshold = np.uint64(node.column * WORDS), node.threshold
+        gap_mask = ~np.uint64(0) if node.gap_goes_left else np.uint64(0)
+        for word in range(np.uint64(WORDS)):
+            passed[first + word] = (
+                at_most(tile, (column + word) * np.uint64(LANES), threshold) | gaps[column + word] & gap_mask
+            )
+
+
+@compiled
 def run(forest: Forest, tests: Tests, program: Program, values: Floats, lines: Floats, first: int, count: int) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `values`, shaped [columns, rows]."""
     width, rows = values.shape
-    tile = np.zeros(width * TILE)
-    passed = np.empty(len(tests.nodes) * WORDS, np.uint64)
-    masks = np.empty(program.mask_count * WORDS, np.uint64)
+    tile = aligned(width * TILE, np.float64)
+    passed = aligned(len(tests.nodes) * WORDS, np.uint64)
+    masks = aligned(program.mask_count * WORDS, np.uint64)
     masks[:WORDS] = ~np.uint64(0)
-    sums = np.empty(len(forest.base) * count * TILE)
+    sums = aligned(len(forest.base) * count * TILE, np.float64)
+    term_masks, term_weights = program.term_masks, program.term_weights
+    kept_words, kept_weights = np.empty(len(term_masks), np.uint64), np.empty(len(term_masks))
 
     for start in range(0, rows, TILE):
         size = min(TILE, rows - start)
@@ -167,13 +193,7 @@ def run(forest: Forest, tests: Tests, program: Program, values: Floats, lines: F
             source, target = values[column, start:], tile[column * TILE :]
             for row in range(size):
                 target[row] = source[row]
-        for test in range(len(tests.nodes)):
-            if program.is_used[test]:
-                node = tests.nodes[test]
-                for word in range(words):
-                    passed[test * WORDS + word] = going_left(
-                        node, forest.members, tile, node.column * TILE + word * LANES
-                    )
+        _pass_tests(tests.nodes, program.is_used, forest.members, tile, passed)
 
         sums[:] = 0.0
         first_split = first_run = term = 0
@@ -183,10 +203,14 @@ def run(forest: Forest, tests: Tests, program: Program, values: Floats, lines: F
                 split_masks(masks, parent, passed, test, (2 * (split - first_split) + 1) * WORDS)
             for index in range(first_run, program.groups[group, 1]):
                 total, end = program.runs[index, 0] * TILE, program.runs[index, 1]
-                for word in range(words):
-                    add_where(
-                        sums, total + word * LANES, masks, word, program.term_masks, program.term_weights, term, end
-                    )
+                for word in range(np.uint64(words)):
+                    # Most leaves are small, so many words are empty. Leaving them out needs no branch.
+                    kept = np.uint64(0)
+                    for own in range(np.uint64(term), np.uint64(end)):
+                        bits = masks[np.uint64(term_masks[own]) + word]
+                        kept_words[kept], kept_weights[kept] = bits, term_weights[own]
+                        kept += np.uint64(bits != 0)
+                    add_where(sums, total + np.int64(word) * LANES, kept_words, kept_weights, kept)
                 term = end
             first_split, first_run = program.groups[group, 0], program.groups[group, 1]
 

@@ -6,6 +6,7 @@ from effectd.models.engines import Engine, Unsupported, hinges
 from effectd.models.engines.cut import Front, find_core
 from effectd.models.engines.dense import DenseEngine
 from effectd.models.engines.forest import NODE, Forest
+from effectd.models.engines.lanes import LANES
 from effectd.models.engines.layers import LINEAR_OPERATORS
 from effectd.models.engines.trees import ForestSweeper, TreeEngine
 from effectd.models.graph import Graph
@@ -32,5 +33,5 @@ def warm_kernels() -> None:
         fill = ForestSweeper(forest, 1, is_deep).prepare(np.zeros(0, np.intp), np.zeros((0, 1)), 0)
         fill(np.zeros((1, 1)), np.zeros((1, 1, 1)))
     for dtype in np.float32, np.float64:
-        row, matrix = np.zeros(1, dtype), np.zeros((1, 1), dtype)
-        hinges.run(matrix, row, row, matrix, matrix, matrix, matrix, np.zeros((1, 1, 1), dtype))
+        row, matrix = np.zeros(LANES, dtype), np.zeros((LANES, LANES), dtype)
+        hinges.run(matrix[:1], row, row, matrix, matrix, matrix, matrix[:1], np.zeros((1, 1, 1), dtype))

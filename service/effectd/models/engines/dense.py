@@ -17,7 +17,8 @@ HINGE_ROWS = 256
 
 
 class DenseEngine:
-    rows_per_block = 2048
+    rows_per_block = 4096
+    cheap_points = 0
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front) -> None:
         self._front = front
@@ -54,31 +55,29 @@ class DenseEngine:
         return rows
 
     def _along_hinges(self, points: Points, column: int, values: Array) -> Sweep:
-        first, second, third = (
-            np.ascontiguousarray(weights, self._dtype)
-            for weights in (
-                self._layers[0].weights,
-                self._layers[1].weights,
-                self._layers[2].weights.T if len(self._layers) > 2 else np.zeros((0, 1)),
-            )
-        )
-        biases = [layer.bias.astype(self._dtype) for layer in self._layers]
+        dtype, layers = self._dtype, self._layers
+        first, second = layers[0].weights.astype(dtype), hinges.in_lanes(layers[1].weights, dtype)
+        third = hinges.in_lanes(layers[2].weights.T if len(layers) > 2 else np.zeros((0, 1)), dtype)
+        biases = [layer.bias.astype(dtype) for layer in layers]
+        second_bias = hinges.in_lanes(layers[1].bias, dtype)
         order = np.argsort(values)
-        steps = (values[order] - values[order[0]]).astype(self._dtype)
-        direction = first[column]
+        steps = hinges.in_lanes(values[order] - values[order[0]], dtype, np.nan)
+        direction = np.ascontiguousarray(first[column])
         slope_by_unit = direction[:, None] * second
 
         def score_some(rows: Array) -> Array:
-            hidden = rows @ first + biases[0]
-            offsets = np.maximum(hidden, 0) @ second + biases[1]
-            slopes = (hidden > 0).astype(self._dtype) @ slope_by_unit
-            out = np.empty((len(steps), len(rows), len(biases[-1])), self._dtype)
+            hidden = rows @ first
+            hidden += biases[0]
+            is_on = (hidden > 0).astype(dtype)
+            offsets, slopes = (hidden * is_on) @ second, is_on @ slope_by_unit
+            offsets += second_bias
+            out = np.empty((len(order), len(rows), len(biases[-1])), dtype)
             hinges.run(hidden, direction, steps, second, offsets, slopes, third, out)
             if len(third):
                 out += biases[2]
             # The kernel's comparisons would hide a row that is not finite.
-            out[:, ~np.isfinite(offsets.sum(axis=1))] = np.nan
-            return self._after_last.on_matrix(out.reshape(-1, out.shape[2])).reshape(len(steps), len(rows), -1)
+            out[:, ~np.isfinite(offsets[:, 0])] = np.nan
+            return self._after_last.on_matrix(out.reshape(-1, out.shape[2])).reshape(len(order), len(rows), -1)
 
         def score(columns: Columns) -> Floats:
             rows = self._rows(columns, points, column, values[order[0]])

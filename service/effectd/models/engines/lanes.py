@@ -1,9 +1,11 @@
-"""Operations on 64 values at once, one bit each, for the tree kernels.
+"""Operations on 64 values at once, for the kernels.
 
 numba does not vectorise these loops well by itself, so they are stated as LLVM vectors, which LLVM
 turns into the best instructions of the CPU at hand. Callers make sure that all 64 values exist.
 """
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,92 +14,141 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from effectd.arrays import Floats
+from effectd.arrays import Array, Floats
 from effectd.jit import inlined
 
 LANES = 64
 WORDS = 8
 TILE = WORDS * LANES
-VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-BITS = ir.VectorType(ir.IntType(1), LANES)
 ONE = np.uint64(1)
 
 
-def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+class _Writer:
+    """Writes LLVM instructions. An array argument is a pointer to its first element."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def _vector_at(self, array: Any, start: Any, lanes: int) -> Any:
+        element = array.type.pointee
+        return self.builder.bitcast(self.builder.gep(array, [start]), ir.VectorType(element, lanes).as_pointer())
+
+    def load(self, array: Any, start: Any, lanes: int = LANES) -> Any:
+        return self.builder.load(self._vector_at(array, start, lanes), align=4)
+
+    def store(self, vector: Any, array: Any, start: Any) -> None:
+        self.builder.store(vector, self._vector_at(array, start, vector.type.count), align=4)
+
+    def broadcast(self, value: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+        first = self.builder.insert_element(empty, value, ir.IntType(32)(0))
+        return self.shuffle(first, [0] * LANES)
+
+    def shuffle(self, vector: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(
+            vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+        )
+
+    def compare(self, predicate: str, values: Any, start: Any, limit: Any) -> Any:
+        bits = self.builder.fcmp_ordered(predicate, self.load(values, start), self.broadcast(limit))
+        return self.builder.bitcast(bits, ir.IntType(LANES))
+
+    def scaled_sum(self, vector: Any, times: Any, other: Any) -> Any:
+        product = self.builder.fmul(self.broadcast(times), other, flags=["contract"])
+        return self.builder.fadd(vector, product, flags=["contract"])
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(VECTOR, ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a function of a _Writer callable from kernels. `returns` is a type, or an argument's position."""
 
-
-def _comparison(predicate: str) -> Any:
-    def compare(_: Any, values: Any, start: Any, limit: Any) -> Any:
+    def decorate(write: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address = _element(context, builder, values, arguments[0], arguments[1])
-            loaded = builder.load(builder.bitcast(address, VECTOR.as_pointer()), align=8)
-            bits = builder.fcmp_ordered(predicate, loaded, _broadcast(builder, arguments[2]))
-            return builder.bitcast(bits, ir.IntType(LANES))
+            values = [
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, arguments, strict=True)
+            ]
+            result = write(_Writer(builder), *values)
+            return context.get_dummy_value() if result is None else result
 
-        return types.uint64(values, types.intp, types.float64), generate
+        def describe(_: Any, *kinds: Any) -> Any:
+            widened = [types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds]
+            return (kinds[returns] if isinstance(returns, int) else returns)(*widened), generate
 
-    return intrinsic(compare)
+        describe.__signature__ = inspect.signature(write)  # type: ignore[attr-defined]
+        describe.__name__ = write.__name__
+        return intrinsic(describe)
 
-
-at_most = _comparison("<=")
-equal_to = _comparison("==")
-
-
-def _add_where(
-    _: Any, sums: Any, start: Any, words: Any, word: Any, masks: Any, weights: Any, first: Any, end: Any
-) -> Any:
-    """For each term in first…end, adds its weight to the 64 sums where `words[masks[term] + word]` has a bit."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def load(position: int, index: Any) -> Any:
-            return builder.load(_element(context, builder, signature.args[position], arguments[position], index))
-
-        address = builder.bitcast(_element(context, builder, sums, arguments[0], arguments[1]), VECTOR.as_pointer())
-        total = cgutils.alloca_once_value(builder, builder.load(address, align=8))
-        with cgutils.for_range(builder, arguments[7], start=arguments[6]) as loop:
-            mask = builder.add(builder.sext(load(4, loop.index), arguments[3].type), arguments[3])
-            before = builder.load(total)
-            added = builder.fadd(before, _broadcast(builder, load(5, loop.index)))
-            builder.store(builder.select(builder.bitcast(load(2, mask), BITS), added, before), total)
-        builder.store(builder.load(total), address, align=8)
-        return context.get_dummy_value()
-
-    return types.none(sums, types.intp, words, types.intp, masks, weights, types.intp, types.intp), generate
+    return decorate
 
 
-def _split_masks(_: Any, masks: Any, parent: Any, passed: Any, test: Any, children: Any) -> Any:
+@_operation(types.uint64)
+def at_most(write: _Writer, values: Any, start: Any, limit: Any) -> Any:
+    return write.compare("<=", values, start, limit)
+
+
+@_operation(types.uint64)
+def equal_to(write: _Writer, values: Any, start: Any, limit: Any) -> Any:
+    return write.compare("==", values, start, limit)
+
+
+@_operation(types.int64)
+def lowest_bit(write: _Writer, bits: Any) -> Any:
+    return write.builder.cttz(bits, cgutils.false_bit)
+
+
+@_operation(types.int64)
+def bit_count(write: _Writer, bits: Any) -> Any:
+    return write.builder.ctpop(bits)
+
+
+@_operation(types.none)
+def add_where(write: _Writer, sums: Any, start: Any, words: Any, weights: Any, count: Any) -> None:
+    """Adds each of `count` weights to those of 64 sums for which its word has a bit."""
+    builder = write.builder
+    total = cgutils.alloca_once_value(builder, write.load(sums, start))
+    with cgutils.for_range(builder, count) as loop:
+        # An atomic load stays one load. LLVM would split a plain one into eight.
+        word = builder.load_atomic(builder.gep(words, [loop.index]), "monotonic", 8)
+        before = builder.load(total)
+        added = builder.fadd(before, write.broadcast(builder.load(builder.gep(weights, [loop.index]))))
+        builder.store(builder.select(builder.bitcast(word, ir.VectorType(ir.IntType(1), LANES)), added, before), total)
+    write.store(builder.load(total), sums, start)
+
+
+@_operation(types.none)
+def split_masks(write: _Writer, masks: Any, parent: Any, passed: Any, test: Any, children: Any) -> None:
     """Writes a tile's rows that go left at `children`, and those that go right just after."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def tile(position: int, index: Any) -> Any:
-            address = _element(context, builder, signature.args[position], arguments[position], index)
-            return builder.bitcast(address, ir.VectorType(ir.IntType(LANES), WORDS).as_pointer())
-
-        rows = builder.load(tile(0, arguments[1]), align=8)
-        left = builder.and_(rows, builder.load(tile(2, arguments[3]), align=8))
-        builder.store(left, tile(0, arguments[4]), align=8)
-        builder.store(builder.xor(rows, left), tile(0, builder.add(arguments[4], arguments[4].type(WORDS))), align=8)
-        return context.get_dummy_value()
-
-    return types.none(masks, types.intp, passed, types.intp, types.intp), generate
+    rows = write.load(masks, parent, WORDS)
+    left = write.builder.and_(rows, write.load(passed, test, WORDS))
+    write.store(left, masks, children)
+    write.store(write.builder.xor(rows, left), masks, write.builder.add(children, children.type(WORDS)))
 
 
-def _lowest_bit(_: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.false_bit)
-
-    return types.intp(types.uint64), generate
+@_operation(types.none)
+def add_scaled(write: _Writer, target: Any, start: Any, times: Any, source: Any, source_start: Any) -> None:
+    write.store(write.scaled_sum(write.load(target, start), times, write.load(source, source_start)), target, start)
 
 
-add_where = intrinsic(_add_where)
-split_masks = intrinsic(_split_masks)
-lowest_bit = intrinsic(_lowest_bit)
+@_operation(3)
+def relu_dot(write: _Writer, offsets: Any, slopes: Any, start: Any, step: Any, weights: Any, weights_start: Any) -> Any:
+    """Σ weight · max(offset + step · slope, 0)"""
+    builder = write.builder
+    values = write.scaled_sum(write.load(offsets, start), step, write.load(slopes, start))
+    zeros = ir.Constant(values.type, None)
+    terms = builder.fmul(
+        builder.select(builder.fcmp_ordered(">", values, zeros), values, zeros), write.load(weights, weights_start)
+    )
+    while (half := terms.type.count // 2) > 0:
+        terms = builder.fadd(write.shuffle(terms, [*range(half)]), write.shuffle(terms, [*range(half, 2 * half)]))
+    return builder.extract_element(terms, ir.IntType(32)(0))
+
+
+@inlined
+def aligned(size: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    memory = np.zeros(size + 16, dtype)
+    start = -np.int64(memory.ctypes.data) % 64 // memory.itemsize
+    return memory[start : start + size]
 
 
 @inlined

@@ -56,8 +56,9 @@ def _linear(graph: Graph, node: NodeProto, width: int) -> Layer | None:
         bias = graph.constant(node.input[2]) if len(node.input) > 2 and node.input[2] else np.zeros(1)
     else:
         return None
-    if weights is None or bias is None or weights.ndim != 2 or weights.dtype.kind != "f":
+    if weights is None or bias is None or weights.ndim not in (1, 2) or weights.dtype.kind != "f":
         return None
+    weights = weights.reshape(len(weights), -1)
     weights = attribute(node, "alpha", 1.0) * (weights.T if attribute(node, "transB", 0) else weights).astype(
         np.float64
     )

@@ -10,6 +10,7 @@ from effectd.models.session import Session, feed_of
 
 class RuntimeEngine:
     rows_per_block = 512
+    cheap_points = 0
 
     def __init__(self, session: Session, inputs: list[Input]) -> None:
         self._session, self._inputs = session, inputs

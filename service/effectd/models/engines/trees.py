@@ -47,7 +47,7 @@ class TreeEngine:
     def __init__(self, graph: Graph, core: NodeProto, front: Front) -> None:
         forest = read_forest(core, front.width)
         is_deep = len(forest.nodes) > MOST_NODES_FOR_BITSETS * len(forest.roots)
-        self.rows_per_block = 16384 if is_deep else 2048
+        self.rows_per_block, self.cheap_points = (16384, 0) if is_deep else (4096, LANES)
         self._sweeper = ForestSweeper(forest, front.width, is_deep)
         self._front, self._outputs = front, len(forest.base)
         dtype = front.dtype if core.op_type == "TreeEnsemble" else np.dtype(np.float32)

@@ -1,0 +1,59 @@
+"""Builds the wheel, installs it outside the checkout, and uses the demo, the page and a chart from there.
+
+An argument, such as a git URL, is installed in place of the wheel.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CHART = "/v1/effects?model=demo&dataset=demo&feature=hour&method=ice&format=png"
+EXPECTED = {
+    "/": b"effectd",
+    "/static/page.js": b"import",
+    "/static/vendor/swagger-ui/LICENSE": b"Apache",
+    CHART: b"PNG",
+}
+
+
+def fetch(url: str) -> bytes:
+    with urllib.request.urlopen(url, timeout=60) as response:
+        return response.read()
+
+
+def wait_until_ready(url: str, server: subprocess.Popen) -> None:
+    deadline = time.monotonic() + 180
+    while time.monotonic() < deadline and server.poll() is None:
+        try:
+            fetch(f"{url}/health/ready")
+            return
+        except OSError:
+            time.sleep(0.2)
+    sys.exit("The installed service did not become ready.")
+
+
+with tempfile.TemporaryDirectory() as folder:
+    venv.create(Path(folder, "venv"), with_pip=True)
+    pip = [f"{folder}/venv/bin/pip", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
+    subprocess.run([*pip, "install", *(sys.argv[1:] or Path(folder).glob("*.whl"))], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url, command = f"http://127.0.0.1:{port}", [f"{folder}/venv/bin/effectd", "serve", "--demo", "--port", str(port)]
+    settings = {"EFFECTD_STORAGE": f"{folder}/storage", "EFFECTD_LOG_LEVEL": "warning"}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | settings) as server:
+        try:
+            wait_until_ready(url, server)
+            for path, mark in EXPECTED.items():
+                if mark not in fetch(url + path):
+                    sys.exit(f"The installed service gave something unexpected for {path}.")
+        finally:
+            server.terminate()
+print(f"The installed package works on Python {sys.version.split()[0]}.")

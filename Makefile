@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+DEFINITIONS := pyproject.toml constraints.txt
+
+.PHONY: demo test lint bench scale load openapi wheel-check lock
+
+demo: $(VENV)/has-effectd
+	$(BIN)/effectd serve --demo $(if $(PORT),--port $(PORT))
+
+# SHARED: a folder with zoo/, reference/ and tables/, for the extra cases.
+test: $(VENV)/has-test
+	$(BIN)/pytest $(if $(SHARED),--shared=$(SHARED)) $(ARGS)
+
+lint: $(VENV)/has-test $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-peers
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+scale load: $(VENV)/has-test
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
+
+openapi: $(VENV)/has-test
+	$(BIN)/python -m tests.support.openapi
+
+wheel-check: $(VENV)/has-effectd
+	$(BIN)/python .ci/check_wheel.py
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
+		--extra celery --group test --group lint --output-file constraints.txt pyproject.toml
+
+$(VENV)/has-effectd: $(DEFINITIONS)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) 'pip>=25.1'
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-effectd
+	$(INSTALL) --editable '.[celery]' --group $*
+	touch $@

@@ -1,0 +1,386 @@
+"""Small exports of each kind, built here."""
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from onnx import helper, numpy_helper
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestRegressor,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, RidgeClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, PolynomialFeatures, StandardScaler
+from sklearn.svm import SVR
+from xgboost import XGBClassifier, XGBRegressor
+
+from tests.support import oracle
+from tests.support.exports import export
+from tests.support.graphs import formula, from_text, linear, model_of, tensor
+from tests.support.oracle import assert_problem, codes
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+RANDOM = np.random.default_rng(0)
+TABLE = pd.DataFrame(RANDOM.normal(size=(300, 3)).round(2), columns=list("abc"))
+SIGNAL = (TABLE.a * TABLE.b + TABLE.a + TABLE.c / 2).to_numpy()
+TARGETS = {
+    "number": SIGNAL,
+    "count": np.exp(SIGNAL / 3).round(),
+    "two numbers": np.column_stack([SIGNAL, TABLE.a**2]),
+    "binary": (SIGNAL > 0).astype(int),
+    "binary text": np.where(SIGNAL > 0, "yes", "no"),
+    "three": np.digitize(SIGNAL, [-0.5, 0.5]),
+    "three text": np.array(["low", "mid", "top"])[np.digitize(SIGNAL, [-0.5, 0.5])],
+}
+CAT = {"iterations": 20, "verbose": 0, "allow_writing_files": False}
+CASES = [
+    (XGBRegressor(n_estimators=20), "number", "trees"),
+    (XGBClassifier(n_estimators=20), "binary", "trees"),
+    (XGBClassifier(n_estimators=20), "three", "trees"),
+    (LGBMRegressor(n_estimators=20, objective="poisson", verbose=-1), "count", "trees"),
+    (LGBMRegressor(n_estimators=9, boosting_type="rf", subsample=0.5, subsample_freq=1, verbose=-1), "number", "trees"),
+    (LGBMClassifier(n_estimators=20, verbose=-1), "binary text", "trees"),
+    (LGBMClassifier(n_estimators=20, verbose=-1), "three", "trees"),
+    (CatBoostRegressor(**CAT), "number", "trees"),
+    (CatBoostClassifier(**CAT), "binary", "trees"),
+    (CatBoostClassifier(**CAT), "three text", "trees"),
+    (GradientBoostingClassifier(n_estimators=20), "three text", "trees"),
+    (HistGradientBoostingClassifier(max_iter=20), "binary", "trees"),
+    (ExtraTreesClassifier(10), "binary text", "trees"),
+    (make_pipeline(MinMaxScaler(), RandomForestRegressor(10)), "two numbers", "trees"),
+    (LinearRegression(), "two numbers", "dense"),
+    (PoissonRegressor(), "count", "dense"),
+    (LogisticRegression(), "three text", "dense"),
+    (RidgeClassifier(), "three", "dense"),
+    (make_pipeline(StandardScaler(), MLPClassifier((16, 8), max_iter=30)), "binary text", "dense"),
+    (MLPClassifier((16,), max_iter=30), "three", "dense"),
+    (MLPRegressor(hidden_layer_sizes=(8, 8, 8), activation="tanh", max_iter=30), "number", "dense"),
+    (OneVsRestClassifier(LogisticRegression()), "three", "onnxruntime"),
+    (make_pipeline(PolynomialFeatures(), LinearRegression()), "number", "onnxruntime"),
+    (SVR(), "number", "onnxruntime"),
+    (KNeighborsClassifier(), "three text", "onnxruntime"),
+]
+
+
+def assert_equals_oracle(service, pair, score, table, features, tolerance=2e-5):
+    outputs = service.http.get(f"/v1/models/{pair['model']}").json()["outputs"]
+    effects = service.effects(pair, feature=features, method=["ice", "ale"], output=outputs, grid_size=12)
+    for effect in effects:
+        column, feature, grid = outputs.index(effect["output"]), effect["feature"], effect["grid"]
+
+        def predict(rows, column=column):
+            return score(rows)[:, column]
+
+        if effect["method"] == "ice":
+            expected = oracle.lines(predict, table, feature, grid).mean(axis=0)
+            np.testing.assert_allclose(effect["values"], expected, atol=tolerance)
+        elif effect["kind"] == "categorical":
+            oracle.assert_matches(
+                effect, oracle.categorical_ale(predict, table.dropna(subset=feature), feature, grid), tolerance
+            )
+        else:
+            oracle.assert_matches(
+                effect, oracle.ale(predict, table.dropna(subset=feature), feature, grid, np.float32), tolerance
+            )
+    return effects
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "engine"), CASES, ids=lambda value: value if isinstance(value, str) else type(value).__name__
+)
+def test_a_matrix_export(service, model, target, engine):
+    content = export(model.fit(TABLE.to_numpy(np.float32), TARGETS[target]), TABLE)
+    pair = service.pair(content, TABLE[["c", "b", "a"]], feature_names=list(TABLE))
+    score = oracle.Scorer(content, {onnx.load_from_string(content).graph.input[0].name: list(TABLE)})
+    effects = assert_equals_oracle(service, pair, score, TABLE, ["a"])
+    assert effects[0]["engine"] == engine
+    labels = [str(label) for label in getattr(model, "classes_", [])]
+    default = [effect["output"] for effect in service.effects(pair, feature="a")]
+    assert default == (labels[1:] if len(labels) == 2 else labels or default) and len(default) == {
+        "two": 2,
+        "three": 3,
+    }.get(target.split()[0], 1)
+    if labels and hasattr(model, "predict_proba"):
+        assert np.sum([effect["values"] for effect in effects if effect["method"] == "ice"], axis=0) == pytest.approx(
+            1, abs=1e-6
+        )
+    assert (
+        service.effects(pair, method="ice", output=default[0])[0]
+        == service.ask(
+            "effects", pair, {"Cache-Control": "no-cache"}, feature="a", method="ice", output=default[0]
+        ).json()["effects"][0]
+    )
+
+
+PEOPLE = pd.DataFrame(
+    {
+        "hours-per-week": RANDOM.integers(10, 60, 300),
+        "Net Worth": np.where(RANDOM.random(300) < 0.1, np.nan, RANDOM.normal(size=300).round(2)),
+        "home town": RANDOM.choice(["NA", "none", "007", "Zürich"], 300).astype(object),
+    }
+)
+
+
+def people_model(ending, encoder):
+    front = make_column_transformer(
+        (StandardScaler(), ["hours-per-week"]),
+        (SimpleImputer(), ["Net Worth"]),
+        (encoder, ["home town"]),
+        sparse_threshold=0,
+    )
+    target = PEOPLE["hours-per-week"] / 20 * (PEOPLE["home town"] == "NA") + PEOPLE["Net Worth"].fillna(2) > 0.7
+    return export(make_pipeline(front, ending).fit(PEOPLE, target.astype(int)), PEOPLE)
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(), OneHotEncoder(drop="first"), OrdinalEncoder()])
+@pytest.mark.parametrize(
+    ("ending", "engine"),
+    [
+        (GradientBoostingClassifier(n_estimators=20), "trees"),
+        (LogisticRegression(), "dense"),
+        (MLPClassifier((8, 8), max_iter=20), "dense"),
+    ],
+)
+def test_a_pipeline_with_an_input_for_each_column(service, ending, engine, encoder):
+    content = people_model(ending, encoder)
+    pair = service.pair(content, PEOPLE)
+    score = oracle.Scorer(
+        content, {"hours_per_week": ["hours-per-week"], "Net_Worth": ["Net Worth"], "home_town": ["home town"]}
+    )
+    effects = assert_equals_oracle(service, pair, score, PEOPLE, list(PEOPLE))
+    assert {(effect["engine"], effect["rows_used"]) for effect in effects if effect["method"] == "ice"} == {
+        (engine, 300)
+    }
+    gap = service.effect(pair, feature="Net_Worth")
+    assert gap["feature"] == "Net Worth"
+    assert gap["missing"] == {
+        "value": pytest.approx(score(PEOPLE.assign(**{"Net Worth": np.nan}))[:, 1].mean(), abs=1e-6),
+        "count": PEOPLE["Net Worth"].isna().sum(),
+    }
+    assert service.effect(pair, feature="HOME_TOWN")["grid"] == ["007", "NA", "none", "Zürich"]
+
+
+@pytest.mark.parametrize(("unknown", "skipped"), [("ignore", 0), ("error", 7)])
+def test_unknown_categories(service, unknown, skipped):
+    content = people_model(LogisticRegression(), OneHotEncoder(handle_unknown=unknown))
+    table = PEOPLE.assign(**{"home town": PEOPLE["home town"].mask(PEOPLE.index < 7, "Oslo")})
+    effect = service.effect(service.pair(content, table), feature="hours-per-week")
+    (warning,) = effect["warnings"]
+    assert effect["rows_skipped"] == skipped and warning["code"] == "unknown_category"
+    assert all(part in warning["detail"] for part in ("7 row", "'home town'", "'Oslo'"))
+    strangers = service.pair(content, PEOPLE.assign(**{"home town": "Oslo"}))
+    assert_problem(service.ask("effects", strangers), 422, "column_mismatch", "knows none", "'Oslo'")
+
+
+def test_labels_match_without_case_and_spaces(service):
+    content = people_model(LogisticRegression(), OneHotEncoder())
+    untidy = PEOPLE.assign(**{"home town": PEOPLE["home town"].replace({"Zürich": " ZÜRICH ", "007": "7"})}).rename(
+        columns=str.upper
+    )
+    assert [e["values"] for e in service.effects(service.pair(content, untidy))] == [
+        e["values"] for e in service.effects(service.pair(content, PEOPLE))
+    ]
+
+
+def test_gaps_reach_only_models_that_handle_them(service):
+    table = TABLE.assign(b=TABLE.b.mask(TABLE.index < 20))
+    for model, skipped in (XGBRegressor(n_estimators=3), 0), (RandomForestRegressor(3), 20), (SVR(), 20):
+        content = export(model.fit(TABLE.to_numpy(), SIGNAL), TABLE)
+        effect = service.effect(service.pair(content, table, feature_names=list(TABLE)), feature="a")
+        assert (effect["rows_skipped"], "rows_skipped" in codes(effect)) == (skipped, bool(skipped))
+    assert_problem(
+        service.ask("effects", service.pair(content, TABLE.assign(b=np.nan), feature_names=list(TABLE)), feature="a"),
+        422,
+        "no_usable_rows",
+        "'b'",
+    )
+
+
+@pytest.mark.parametrize("base", [None, "grey"])
+@pytest.mark.parametrize("holds_labels", [False, True])
+def test_one_hot_columns_are_swept_together(service, base, holds_labels):
+    colour = pd.Series(["red", "blue", "red", base or "blue"] * 10)
+    table = pd.DataFrame(
+        {"x": range(40), "colour": colour}
+        if holds_labels
+        else {"x": range(40), "colour_red": colour == "red", "colour_blue": 1 * (colour == "blue")}
+    )
+    pair = service.pair(
+        linear([10, 1, 100]),
+        table,
+        feature_names=["colour_red", "x", "colour_blue"],
+        one_hot={"colour": {"columns": ["colour_red", "colour_blue"], "base": base}},
+    )
+    expected = {"red": 29.5, "blue": 119.5} | ({"grey": 19.5} if base else {})
+    pdp, ale = (
+        dict(zip(effect["grid"], effect["values"], strict=True))
+        for effect in service.effects(pair, feature="colour", method=["pdp", "ale"])
+    )
+    assert pdp == pytest.approx(expected)
+    assert ale == pytest.approx({level: value - colour.map(expected).mean() for level, value in expected.items()})
+    assert [row["feature"] for row in service.http.get("/v1/features", params=pair).json()] == ["colour", "x"]
+
+
+def test_rows_that_are_not_one_hot_are_skipped(service):
+    table = {"p": [1, 0, 1, 0], "q": [0, 1, 1, 0]}
+    effect = service.effect(
+        service.pair(linear([1, 2]), table, feature_names=["p", "q"], one_hot={"kind": {"columns": ["p", "q"]}})
+    )
+    assert (effect["grid"], effect["values"], effect["rows_skipped"]) == (["p", "q"], [1, 2], 2)
+
+
+@pytest.mark.parametrize(
+    ("link", "weights", "expected"),
+    [
+        ("sigmoid", [[1], [1]], lambda s: 1 / (1 + np.exp(-s))),
+        ("exp", [[1], [1]], np.exp),
+        ("softmax", [[0, 1], [0, 1]], lambda s: 1 / (1 + np.exp(-s))),
+    ],
+)
+def test_a_link_is_applied_before_averaging(service, link, weights, expected):
+    effect = service.effect(service.pair(linear(weights), TABLE, feature_names=["a", "b"], link=link), feature="a")
+    assert effect["values"] == pytest.approx([expected(point + TABLE.b).mean() for point in effect["grid"]])
+
+
+@pytest.mark.parametrize(
+    ("body", "engine"),
+    [
+        ("y = MatMul (x, w)", "dense"),
+        ("shape = Constant <value = int64[2] {4, 2}> ()\n flat = Reshape (x, shape)\n y = MatMul (flat, w)", "dense"),
+        (
+            "zeros = Constant <value = float[4,2] {0,0,0,0,0,0,0,0}> ()\n moved = Add (x, zeros)\n y = MatMul (moved, w)",
+            "onnxruntime",
+        ),
+    ],
+)
+def test_a_fixed_batch(service, body, engine):
+    content = from_text(
+        f"g (float[4,2] x) => (float[4,1] y) {{ w = Constant <value = float[2,1] {{2, 3}}> ()\n {body} }}"
+    )
+    effect = service.effect(service.pair(content, TABLE[:37], feature_names=["a", "b"]), feature="a")
+    assert effect["values"] == pytest.approx(2 * np.array(effect["grid"]) + 3 * TABLE.b[:37].mean(), abs=1e-5)
+    assert effect["engine"] == engine
+
+
+def test_external_data_comes_only_from_the_upload(service, tmp_path):
+    weights = numpy_helper.from_array(np.array([[2.0], [3.0]]), "w")
+    (beside := tmp_path / "weights.data").write_bytes(weights.raw_data)
+    onnx.external_data_helper.set_external_data(weights, str(beside), offset=0, length=16)
+    weights.ClearField("raw_data")
+    content = model_of(
+        [helper.make_node("MatMul", ["x", "w"], ["y"])],
+        [tensor("x", float, [None, 2])],
+        [tensor("y", float, None)],
+        [weights],
+    )
+    names = {"feature_names": ["a", "b"]}
+    assert_problem(service.upload("model", content, **names), 422, "invalid_model", "external_data", "weights.data")
+    assert_problem(
+        service.upload("model", content, files=[("external_data", ("w", b"short"))], **names),
+        422,
+        "invalid_model",
+        "cut short",
+    )
+    pair = service.pair(
+        content, {"a": [0, 1], "b": [0, 0]}, files=[("external_data", ("other", np.array([5.0, 0]).tobytes()))], **names
+    )
+    assert service.effect(pair, feature="a")["values"] == [0, 5]
+
+
+def test_names_can_come_from_the_file(service):
+    model = onnx.load_from_string(linear([1, 10]))
+    helper.set_model_props(model, {"feature_names": '["b", "a"]'})
+    assert service.effect(service.pair(model.SerializeToString(), {"a": [0, 1], "b": [0, 0]}), feature="a")[
+        "values"
+    ] == [0, 10]
+
+
+def test_names_that_were_mangled_alike_are_not_guessed(service):
+    content, table = formula("a_b + 10 * a_b1"), {"a-b": [0, 1], "a.b": [0, 0]}
+    assert_problem(
+        service.ask("effects", service.pair(content, table)), 422, "column_mismatch", "'a-b', 'a.b'", "`inputs`"
+    )
+    assert service.effect(service.pair(content, table, inputs={"a_b": ["a-b"], "a_b1": ["a.b"]}), feature="a-b")[
+        "values"
+    ] == [0, 1]
+
+
+def test_rows_that_the_runtime_cannot_score_are_skipped(service):
+    content = from_text("""g (int64[N] k, double[N] a) => (double[N] y) {
+        table = Constant <value = double[9] {1, 2, 3, 4, 5, 6, 7, 8, 9}> ()
+        twice = Add (k, k)
+        gain = Gather (table, twice)
+        y = Mul (gain, a) }""")
+    effect = service.effect(service.pair(content, {"k": [0, 1, 50, 1], "a": [0, 1, 0, 1]}), feature="a")
+    assert (effect["values"], effect["rows_skipped"]) == (pytest.approx([0, 7 / 3]), 1)
+
+
+def test_checks_catch_a_wrong_column_order(service):
+    table = TABLE.assign(score=TABLE.a + 2 * TABLE.b)
+    right, wrong = (
+        service.result("checks", service.pair(linear([1, 2]), table, feature_names=list(order)), expected="score")
+        for order in ("ab", "ba")
+    )
+    assert right["passed"] and right["max_difference"] < 1e-12
+    gaps = (TABLE.a - TABLE.b).abs()
+    assert (wrong["passed"], wrong["rows_differing"], wrong["max_difference"]) == (
+        False,
+        (gaps > 0).sum(),
+        pytest.approx(gaps.max()),
+    )
+    assert wrong["checks"][0]["worst"][0]["row_id"] == gaps.idxmax()
+
+
+def one_input(body, shape="N,1", output="float[N,1] y"):
+    return from_text(f"g (float[{shape}] x) => ({output}) {{ {body} }}")
+
+
+def future_opset():
+    model = onnx.load_from_string(one_input("y = Relu (x)"))
+    model.opset_import[0].version = 999
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("content", "metadata", "phrase"),
+    [
+        (b"", {}, "not an ONNX model"),
+        (b"a,b\n1,2\n", {}, "not an ONNX model"),
+        (linear([1, 2])[:-30], {}, "not an ONNX model"),
+        (one_input("y = Frobnicate (x)"), {}, "Frobnicate"),
+        (future_opset(), {}, "999"),
+        (one_input("y = Relu (x)", "N,3,8,8"), {}, "not tabular"),
+        (one_input("noise = RandomNormalLike (x)\n y = Add (x, noise)"), {}, "random"),
+        (
+            one_input(
+                "p = Constant <value = float {0.5}> ()\n on = Constant <value = bool {1}> ()\n y = Dropout (x, p, on)"
+            ),
+            {},
+            "random",
+        ),
+        (one_input("mean = ReduceMean (x)\n y = Sub (x, mean)"), {}, "affect each other"),
+        (one_input("y = Softmax <axis = 0> (x)", "8,1"), {}, "affect each other"),
+        (one_input("axis = Constant <value = int64 {0}> ()\n y = CumSum (x, axis)"), {}, "affect each other"),
+        (one_input("y = ArgMax <axis = 1> (x)", output="int64[N,1] y"), {}, "only labels"),
+        (linear([1, 2]), {}, "`feature_names`"),
+        (linear([1, 2]), {"feature_names": ["a"]}, "takes 2"),
+        (linear([1, 2]), {"feature_names": ["a", "b"], "categorical": ["aa"]}, "Did you mean 'a'"),
+        (linear([1, 2]), {"feature_names": ["a", "b"], "output_tensor": "z"}, "no output 'z'"),
+        (linear([1, 2]), {"feature_names": ["a", "b"], "classes": [1, 2, 3]}, "3 labels"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_model_is_refused_with_the_reason_and_leaves_nothing(service, content, metadata, phrase):
+    before = set(service.storage.rglob("*"))
+    assert_problem(service.upload("model", content, "refused", **metadata), 422, "invalid_model", phrase)
+    assert set(service.storage.rglob("*")) == before

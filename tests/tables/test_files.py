@@ -1,0 +1,173 @@
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.graphs import formula
+from tests.support.oracle import assert_problem
+
+RANDOM = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "size": RANDOM.uniform(-5, 3000, 60).round(2),
+        "rate": np.where(np.arange(60) % 7 == 3, np.nan, RANDOM.random(60).round(3)),
+        "town": RANDOM.choice(["Zürich", "Köln", "007", "NA"], 60),
+        "note": ['said "hi", left'] * 60,
+    }
+)
+MODEL = {"model": formula("size * rate + town"), "categories": {"town": ["NA", "007", "Köln", "Zürich"]}}
+
+
+def text(**options):
+    return CLEAN.to_csv(index=False, **options)
+
+
+def binary(write):
+    write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def workbook(buffer):
+    with pd.ExcelWriter(buffer) as writer:
+        pd.DataFrame().to_excel(writer, sheet_name="empty")
+        CLEAN.to_excel(writer, sheet_name="data", startrow=2, startcol=1, index=False)
+        writer.sheets["data"]["B1"] = "Quarterly report"
+
+
+HEADER, _, BODY = text().partition("\n")
+VARIANTS = {
+    "semicolons and decimal commas": text(sep=";", decimal=",").encode(),
+    "quoted decimal commas": text(decimal=",").encode(),
+    "thousands": CLEAN.assign(size=CLEAN["size"].map("{:,.2f}".format)).to_csv(index=False).encode(),
+    "tabs": text(sep="\t").encode(),
+    "pipes": text(sep="|").encode(),
+    "byte-order mark": text().encode("utf-8-sig"),
+    "utf-16": text(sep="\t").encode("utf-16"),
+    "windows-1252": text().encode("cp1252"),
+    "crlf": text(lineterminator="\r\n").encode(),
+    "no last newline": text().rstrip().encode(),
+    "title": f"Report, final\n\n{text()}".encode(),
+    "padded title": f"Report,,,\n,,,\n{text()}".encode(),
+    "separator hint": f"sep=;\n{text(sep=';')}".encode(),
+    "empty rows": f"{HEADER}\n\n,,,\n  \n{BODY}\n\n".encode(),
+    "case, spacing and order": CLEAN.iloc[:, ::-1]
+    .rename(columns=lambda name: f" {name.upper()} ")
+    .to_csv(index=False)
+    .encode(),
+    "index column": CLEAN.to_csv().encode(),
+    "trailing delimiters": text(lineterminator=",\n").encode(),
+    "question marks": text(na_rep="?").encode(),
+    "NA": text(na_rep="NA").encode(),
+    "dirt in an unused column": CLEAN.assign(note=["1", "x", "=1+1", "a\nb"] * 15).to_csv(index=False).encode(),
+    "gzip": gzip.compress(text().encode()),
+    "parquet": binary(
+        CLEAN.assign(town=CLEAN.town.astype("category"), nested=[[1]] * 60, when=pd.Timestamp(0)).to_parquet
+    ),
+    "xlsx": binary(workbook),
+}
+
+
+def curves(service, content, **metadata):
+    pair = {
+        "model": service.register("model", MODEL["model"], categories=MODEL["categories"]),
+        "dataset": service.register("dataset", content, **metadata),
+    }
+    return [
+        {name: effect[name] for name in ("grid", "values", "std", "rows_used", "rows_skipped")}
+        for effect in service.effects(pair, method=["pdp", "ale"])
+    ]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_file_as_people_save_it_gives_the_same_curves(service, name):
+    clean = curves(service, text().encode())
+    assert curves(service, VARIANTS[name]) == clean
+    assert clean[-2]["grid"] == MODEL["categories"]["town"] and clean[-2]["rows_skipped"] == 9
+
+
+def test_a_file_with_no_header_needs_its_columns(service):
+    assert_problem(service.upload("dataset", BODY.encode()), 422, "invalid_table", "`columns`")
+    assert (
+        curves(service, BODY.encode(), columns=list(CLEAN))
+        == curves(service, text().encode(), columns=list(CLEAN))
+        == curves(service, text().encode())
+    )
+
+
+def grid(service, content, **metadata):
+    pair = {
+        "model": service.register("model", formula("a")),
+        "dataset": service.register("dataset", content, **metadata),
+    }
+    return service.ask("effects", pair)
+
+
+def test_a_late_fraction_and_a_late_accent_are_kept(service):
+    content = ("a,b\n" + "1,plain text\n" * 300_000 + "2.5,é\n").encode("cp1252")
+    assert grid(service, content).json()["effects"][0]["grid"] == [1, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "metadata", "expected"),
+    [
+        (b"a;b\n1.234;0,5\n2.000;1\n", {}, [1234, 2000]),
+        (b"a;b\n1,234;0,5\n2,000;1\n", {}, [1.234, 2]),
+        (b"a,b\n1.234,x\n2.000,y\n", {}, [1.234, 2]),
+        (b"a;b\n1,234;x\n2,000;y\n", {"decimal": "."}, [1234, 2000]),
+        (b"a\n01\n02\n", {}, [1, 2]),
+    ],
+)
+def test_marks_follow_the_rest_of_the_file(service, content, metadata, expected):
+    assert grid(service, content, **metadata).json()["effects"][0]["grid"] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "phrases"),
+    [
+        (b"a;b\n1,234;x\n2,000;y\n", ["'1,234'", "`decimal`"]),
+        (b"Title\n\na,b\n1,x\n\n \n2,y\n3o,z\n", ["'a'", "'3o'", "line 8"]),
+        (b"b,c\n1,2\n", ["no column", "'a'"]),
+    ],
+)
+def test_a_column_that_the_model_cannot_use_is_named(service, content, phrases):
+    assert_problem(grid(service, content), 422, "column_mismatch", *phrases)
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"),
+    [
+        (b"", "empty"),
+        (b"a,b\n", "no rows"),
+        (b"a,b\n1,2\n3\n4,5\n", "Line 3"),
+        (b"a,b\n1,2,3\n4,5\n6,7\n", "Line 2"),
+        (b"a,b\n1,2\n4,5,6\n", "Line 3"),
+        (b"a,b,c\n1,2\n4,5\n6,7\n", "Line 2"),
+        (b"a,b\nx,y,z\nx,y,z\n", "Line 2"),
+        (b"a,b\n" + b"1,2\n" * 5000 + b"1,2,3\n", "Line 5002"),
+        (b"a,b,a\n1,2,3\n", "duplicate column: 'a'"),
+        (b'a,b\n1,x\n2,"y\n3,z\n', "line 3"),
+        (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "gzip"),
+        (VARIANTS["parquet"][:-50], "cannot be read"),
+        (VARIANTS["xlsx"][:-50], "workbook"),
+        (formula("a") + bytes(range(256)), "not "),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_table_is_refused_with_the_cause_and_leaves_nothing(service, content, phrase):
+    before = set(service.storage.rglob("*"))
+    assert_problem(service.upload("dataset", content, "refused"), 422, "invalid_table", phrase)
+    assert set(service.storage.rglob("*")) == before
+
+
+def test_every_public_table_loads_as_published(service, shared):
+    for path in [*(shared / "tables").glob("*.csv"), shared / "tables/adult.data"]:
+        has_header = path.name not in ("adult.data", "german.csv")
+        expected = pd.read_csv(path, sep=None, engine="python", header=0 if has_header else None, encoding="utf-8-sig")
+        found = service.upload(
+            "dataset", path.read_bytes(), **({} if has_header else {"columns": list(expected)})
+        ).json()
+        assert found["rows"] == len(expected), path.name
+        kinds = {str(name): "number" if dtype.kind in "if" else "text" for name, dtype in expected.dtypes.items()}
+        assert {column["name"]: column["kind"] for column in found["columns"]} == kinds, path.name
