@@ -258,7 +258,7 @@ def test_a_link_is_applied_before_averaging(service, link, weights, expected):
         ("y = MatMul (x, w)", "dense"),
         ("shape = Constant <value = int64[2] {4, 2}> ()\n flat = Reshape (x, shape)\n y = MatMul (flat, w)", "dense"),
         (
-            "zeros = Constant <value = float[4,2] {0,0,0,0,0,0,0,0}> ()\n moved = Add (x, zeros)\n y = MatMul (moved, w)",
+            "z = Constant <value = float[4,2] {0,0,0,0,0,0,0,0}> ()\n moved = Add (x, z)\n y = MatMul (moved, w)",
             "onnxruntime",
         ),
     ],

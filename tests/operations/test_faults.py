@@ -63,7 +63,8 @@ def test_a_kill_in_mid_upload_loses_nothing_acknowledged(tmp_path):
         ThreadPoolExecutor(2) as threads,
     ):
         half.sendall(
-            b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=b\r\nContent-Length: 9999999\r\n\r\n"
+            b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Type: multipart/form-data; boundary=b\r\nContent-Length: 9999999\r\n\r\n"
         )
         half.sendall(b'--b\r\nContent-Disposition: form-data; name="file"; filename="t"\r\n\r\n' + large)
 

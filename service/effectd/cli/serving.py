@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import signal
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,6 +67,9 @@ def serve(
         fail(error.detail)
     except STORAGE_FAILURES as error:
         fail(f"Cannot open EFFECTD_STORAGE: {error}")
+    # After a clean shutdown uvicorn raises the signal again, which would make the exit look like a failure.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     server.run()
 
 

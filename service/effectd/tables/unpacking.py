@@ -5,7 +5,7 @@ import gzip
 import io
 import zipfile
 import zlib
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
@@ -64,7 +64,7 @@ def _encoding_of(source: Path) -> str:
     with source.open("rb") as file:
         sample = file.read(CHUNK)
         if b"\0" not in sample:
-            sample += file.readline(CHUNK) + b"".join(islice(filterfalse(bytes.isascii, file), 100))
+            sample += file.readline(CHUNK) + b"".join(islice((line for line in file if not line.isascii()), 100))
     matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     fitting = {name for match in matches for name in match.could_be_from_charset}
     return next((name for name in ENCODINGS if name in fitting), ENCODINGS[0])

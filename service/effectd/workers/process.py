@@ -24,7 +24,7 @@ def import_tasks() -> None:
 
 
 def prepare(settings: Settings) -> None:
-    # A signal to the whole process group must not end a worker while the service drains.
+    # Ctrl-C reaches the whole process group, and must not end a worker while the service drains.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logs.configure(settings.log_level)
     if sys.platform == "linux":
