@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEFINITIONS := pyproject.toml constraints.txt
 
-.PHONY: demo test lint bench scale load openapi wheel-check lock
+.PHONY: demo test lint bench scale load interfaces openapi wheel-check lock
 
 demo: $(VENV)/has-effectd
 	$(BIN)/effectd serve --demo $(if $(PORT),--port $(PORT))
@@ -22,7 +22,7 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 bench: $(VENV)/has-peers
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-scale load: $(VENV)/has-test
+scale load interfaces: $(VENV)/has-test
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 openapi: $(VENV)/has-test

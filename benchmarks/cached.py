@@ -13,6 +13,11 @@ from benchmarks.measuring import heading, row
 from tests.support.processes import Process, Service, free_port, wait_for
 
 QUERY = "/v1/effects?model=demo&dataset=demo&feature=temperature"
+QUESTIONS = 800
+ROTATION = f"""
+local n = 0
+request = function() n = (n + 1) % {QUESTIONS} return wrk.format(nil, "{QUERY}&seed=" .. n) end
+"""
 BARE = """
 import pathlib, sys, fastapi, uvicorn
 app, body = fastapi.FastAPI(), pathlib.Path(sys.argv[1]).read_bytes()
@@ -23,9 +28,9 @@ uvicorn.run(app, port=int(sys.argv[2]), access_log=False)
 """
 
 
-def per_second(url, connections):
+def per_second(url, connections, script):
     report = subprocess.run(
-        ["wrk", "-t1", f"-c{connections}", "-d2s", url], capture_output=True, text=True, check=True
+        ["wrk", "-t1", f"-c{connections}", "-d2s", *script, url], capture_output=True, text=True, check=True
     ).stdout
     assert "Non-2xx" not in report, report
     return float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1])
@@ -34,7 +39,15 @@ def per_second(url, connections):
 def report(folder, redis):
     if not shutil.which("wrk"):
         return print("\nCached answers were not timed: install wrk.")
-    heading("Cached answers", "Connections", "effectd, requests/s", "Bare route", "Ratio (least 0.6, aim 0.9)")
+    Path(folder, "rotation.lua").write_text(ROTATION)
+    heading(
+        "Cached answers",
+        "Distinct questions",
+        "Connections",
+        "effectd, requests/s",
+        "Bare route",
+        "Ratio (least 0.6, aim 0.9)",
+    )
     for name, settings in ("memory", {}), ("Redis", {"redis_url": redis.url}):
         with Service(folder, "--demo", **settings) as service:
             body, port = Path(folder, "body"), free_port()
@@ -42,8 +55,12 @@ def report(folder, redis):
             bare_url = f"http://127.0.0.1:{port}{QUERY}"
             with Process([sys.executable, "-c", BARE, str(body), str(port)], Path(folder, "bare.log")):
                 wait_for(lambda url=bare_url: httpx.get(url).is_success)
-                for connections in 1, 32:
-                    runs = [[per_second(url, connections) for url in (service.url + QUERY, bare_url)] for _ in range(3)]
+                for questions, connections in (1, 1), (1, 32), (QUESTIONS, 32):
+                    script = [f"--script={folder}/rotation.lua"] * (questions > 1)
+                    runs = [
+                        [per_second(url, connections, script) for url in (service.url + QUERY, bare_url)]
+                        for _ in range(3)
+                    ]
                     ours, bare = map(statistics.median, zip(*runs, strict=True))
-                    row(name, connections, f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.2f}×")
+                    row(name, questions, connections, f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.2f}×")
     return None

@@ -51,6 +51,7 @@ VARIANTS = {
     "title": f"Report, final\n\n{text()}".encode(),
     "padded title": f"Report,,,\n,,,\n{text()}".encode(),
     "separator hint": f"sep=;\n{text(sep=';')}".encode(),
+    "totals": CLEAN.rename_axis("id").to_csv().encode() + b"Total,%.2f,,,\n" % CLEAN["size"].sum(),
     "empty rows": f"{HEADER}\n\n,,,\n  \n{BODY}\n\n".encode(),
     "case, spacing and order": CLEAN.iloc[:, ::-1]
     .rename(columns=lambda name: f" {name.upper()} ")

@@ -14,6 +14,13 @@ def is_whole(values: Floats) -> bool:
     return bool((np.floor(values) == values).all())
 
 
+def quantiles(ordered: Floats, shares: Floats) -> Floats:
+    """As NumPy's default, without selecting again among values that are sorted."""
+    positions = shares * (len(ordered) - 1)
+    below, above = np.floor(positions).astype(np.intp), np.ceil(positions).astype(np.intp)
+    return np.asarray(ordered[below] + (positions - below) * (ordered[above] - ordered[below]))
+
+
 def numeric_grid(ordered: Floats, size: int) -> Floats:
     """From sorted finite values."""
     distinct, counts = distinct_counts(ordered)
@@ -23,9 +30,7 @@ def numeric_grid(ordered: Floats, size: int) -> Floats:
         others = np.delete(distinct, counts.argmax())
         ranks = np.round(np.linspace(len(others) - 1, 0, size - 1)).astype(np.intp)
         return np.union1d(others[ranks], distinct[counts.argmax()])
-    positions = np.array([0.01, 0.99]) * (len(ordered) - 1)
-    below = positions.astype(np.intp)
-    low, high = ordered[below] + (positions - below) * (ordered[below + 1] - ordered[below])
+    low, high = quantiles(ordered, np.array([0.01, 0.99]))
     points = np.linspace(low, high, size)
     return np.unique(np.round(points) if is_whole(distinct) else points)
 

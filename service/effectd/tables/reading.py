@@ -1,8 +1,10 @@
 """Reads an uploaded file into the stored form, one column in memory at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,10 @@ from effectd.tables.cells import Arrow, TextColumn, typed_cells
 from effectd.tables.layout import Layout, find_layout
 from effectd.tables.table import StoredColumn, TableLayout, write_column
 
-BLOCK_BYTES = 8 << 20
+# Arrow reads dozens of blocks ahead, so they are small unless rows are long.
+SMALLEST_BLOCK, LARGEST_BLOCK, BLOCK_PER_COLUMN = 1 << 20, 16 << 20, 8 << 10
+CELLS_AT_ONCE = 1 << 20
+TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs"}
 
 
@@ -125,11 +130,13 @@ def _open_text(text: Path, spool: Path, layout: Layout, limits: Limits, notes: l
     _check_names(layout.names)
     schema = pa.schema((str(position), pa.string()) for position in range(len(layout.names)))
     blank_lines: list[int] = []
+    last_row: list[str] = []
     kept, rows = [np.zeros(0, bool)], 0
     with pyarrow.ipc.new_file(str(spool), schema) as writer:
         for batch in _batches(text, layout, schema, blank_lines):
             kept.append(_has_content(batch))
-            writer.write_batch(batch if kept[-1].all() else batch.filter(pa.array(kept[-1])))
+            writer.write_batch(filled := batch if kept[-1].all() else batch.filter(pa.array(kept[-1])))
+            last_row = [cells[-1].as_py() for cells in filled.columns] if len(filled) else last_row
             rows += int(kept[-1].sum())
             _check_size(rows, layout.names, limits)
     is_row = np.concatenate(kept)
@@ -143,18 +150,43 @@ def _open_text(text: Path, spool: Path, layout: Layout, limits: Limits, notes: l
     if len(is_row) > rows:
         notes.append(f"Skipped {len(is_row) - rows} empty row(s).")
 
-    def column(position: int) -> Arrow:
-        options = pyarrow.ipc.IpcReadOptions(included_fields=[position], use_threads=False)
-        with pa.OSFile(str(spool), "r") as file:
-            return pyarrow.ipc.open_file(file, options=options).read_all().column(0)
+    # Each read parses the whole schema, so a wide table's columns are read several at a time.
+    together = max(1, CELLS_AT_ONCE // max(rows, 1))
 
+    @lru_cache(1)
+    def group(first: int) -> pa.Table:
+        fields = [*range(first, min(first + together, len(schema)))]
+        options = pyarrow.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        with pa.OSFile(str(spool), "r") as file:
+            return pyarrow.ipc.open_file(file, options=options).read_all()
+
+    def column(position: int) -> Arrow:
+        return group(position - position % together).column(position % together)
+
+    raw = RawTable(layout.names, rows, column, lambda row: f"line {lines[row]}", notes, layout.delimiter)
     if rows:
-        _check_last_quote(column(len(layout.names) - 1)[-1].as_py(), text, int(lines[-1]))
-    return RawTable(layout.names, rows, column, lambda row: f"line {lines[row]}", notes, layout.delimiter)
+        _check_last_quote(last_row[-1], text, int(lines[-1]))
+    if rows > 2 and _ends_in_totals(raw, last_row):
+        notes.append(f"Skipped the row of totals on line {lines[-1]}.")
+        return replace(raw, rows=rows - 1, column=lambda position: column(position)[:-1])
+    return raw
+
+
+def _ends_in_totals(raw: RawTable, last_row: list[str]) -> bool:
+    """The last row starts with a word such as Total, and one of its numbers is the sum of those above it."""
+    if not TOTAL.fullmatch(next(filter(None, map(str.strip, last_row)), "")):
+        return False
+    columns = (TextColumn.of("", raw.column(position)).typed(".,", raw.place)[0] for position in range(len(last_row)))
+    return any(
+        numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3)
+        for numbers in (cells.numbers for cells in columns)
+        if numbers is not None
+    )
 
 
 def _batches(text: Path, layout: Layout, schema: pa.Schema, blank_lines: list[int]) -> Iterator[pa.RecordBatch]:
     ragged = []
+    block_size = min(max(SMALLEST_BLOCK, BLOCK_PER_COLUMN * len(schema)), LARGEST_BLOCK)
 
     def on_wrong_width(row: Any) -> Any:
         line = row.number + layout.lines_before_rows
@@ -177,7 +209,7 @@ def _batches(text: Path, layout: Layout, schema: pa.Schema, blank_lines: list[in
             cells.seek(start)
             yield from pyarrow.csv.open_csv(
                 cells,
-                pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=BLOCK_BYTES),
+                pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=block_size),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.delimiter,
                     newlines_in_values=True,
@@ -187,7 +219,7 @@ def _batches(text: Path, layout: Layout, schema: pa.Schema, blank_lines: list[in
                 pyarrow.csv.ConvertOptions(column_types=schema),
             )
     except pa.ArrowInvalid as error:
-        unclosed = "A quote is never closed, or one row is over 8 MB. Check the file's quotes."
+        unclosed = f"A quote is never closed, or one row is over {block_size >> 20} MB. Check the file's quotes."
         if ragged or "straddl" in str(error):
             raise EffectdError(Code.INVALID_TABLE, ragged[0] if ragged else unclosed) from None
         raise
