@@ -101,7 +101,7 @@ def main():
         slow = statistics.quantiles(results.get(timeout=30), n=100)[-1]
         print(
             f"\n/health/live: {ms(slow)} ms at the 99th percentile. "
-f"Worker restarts: {service.metric('worker_restarts_total'):g}."
+            f"Worker restarts: {service.metric('worker_restarts_total'):g}."
         )
     sys.exit(any(outcomes[kind, False] for kind in MIX))
 

@@ -85,6 +85,9 @@ def test_other_mistakes_are_problems_too(service):
     assert_problem(service.http.get("/v1/effects?model=demo"), 422, "invalid_parameter", "`dataset` is required")
     assert_problem(service.http.get("/v2/effects"), 404, "not_found")
     assert_problem(service.http.put("/v1/effects"), 405, "method_not_allowed", "GET, POST")
+    assert_problem(
+        service.http.get(f"/v1/regions?model=demo&dataset=demo&feature=hour&min_rows={2**64}"), 422, "invalid_parameter"
+    )
     assert_problem(service.http.get("/v1/jobs/nope"), 404, "job_not_found")
     assert_problem(service.http.post("/v1/datasets"), 422, "invalid_parameter", "`file`")
 

@@ -341,6 +341,52 @@ def test_checks_catch_a_wrong_column_order(service):
     assert wrong["checks"][0]["worst"][0]["row_id"] == gaps.idxmax()
 
 
+def test_checks_count_a_row_with_no_prediction(service):
+    result = service.result(
+        "checks", service.pair(formula("sqrt(a)"), {"a": [4, -1], "score": [2, 0]}), expected="score"
+    )
+    assert (result["passed"], result["checks"][0]["worst"]) == (
+        False,
+        [{"row_id": 1, "expected": 0, "predicted": None}],
+    )
+
+
+def test_an_output_for_each_class_is_one_classifier(service):
+    model = LogisticRegression().fit(TABLE.to_numpy(), TARGETS["binary text"])
+    split, whole = (
+        service.effects(service.pair(export(model, TABLE, options={"zipmap": way}), TABLE, feature_names=list(TABLE)))
+        for way in ("columns", True)
+    )
+    assert split == whole and split[0]["output"] == "yes"
+
+
+@pytest.mark.parametrize(("labels", "metadata"), [(["a", "b"], {}), (["A", "B"], {"accepts_missing": ["c"]})])
+def test_a_level_for_none_gets_the_gaps(service, labels, metadata):
+    table = pd.DataFrame({"c": pd.Series([*labels, None] * 5, dtype=object)})
+    model = make_pipeline(make_column_transformer((OneHotEncoder(), ["c"])), LinearRegression()).fit(
+        table, [1, 2, 7] * 5
+    )
+    effect = service.effect(service.pair(export(model, table), table.assign(other=1), **metadata))
+    assert (effect["grid"], effect["missing"]) == (labels, {"value": pytest.approx(7, abs=1e-3), "count": 5})
+
+
+def test_an_embedding_behind_a_wrap_of_negative_codes_is_categorical(service):
+    content = from_text("""g (int64[N] k) => (float[N] y) {
+        table = Constant <value = float[3] {5, 6, 9}> ()
+        zero = Constant <value = int64 {0}> ()
+        size = Constant <value = int64 {3}> ()
+        negative = Less (k, zero)
+        wrapped = Add (k, size)
+        code = Where (negative, wrapped, k)
+        y = Gather (table, code) }""")
+    effect = service.effect(service.pair(content, {"k": [0, 1, 2, 7]}))
+    assert (effect["grid"], effect["values"], codes(effect)) == (
+        ["0", "1", "2"],
+        pytest.approx([5, 6, 9]),
+        {"unknown_category"},
+    )
+
+
 def one_input(body, shape="N,1", output="float[N,1] y"):
     return from_text(f"g (float[{shape}] x) => ({output}) {{ {body} }}")
 

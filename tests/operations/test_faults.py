@@ -105,6 +105,16 @@ def test_a_full_disk_stores_nothing_partial(service, tmp_path):
         assert cramped.effect(pair)["values"] == [1]
 
 
+def test_an_unexpected_failure_is_a_problem_with_its_stack_in_the_log(tmp_path):
+    with Service(tmp_path) as service:
+        service.register("dataset", b"a\n1\n", "spoiled")
+        next(service.storage.glob("dataset-names/*")).write_text("not JSON")
+        for path in "/v1/datasets", "/v1/effects?model=spoiled&dataset=spoiled":
+            service.register("model", formula("a"), "spoiled")
+            assert_problem(response := service.http.get(path), 500, "internal_error", response.headers["x-request-id"])
+        assert service.log.read_text().count("request_failed") == 2
+
+
 def test_without_storage_the_service_is_not_ready(tmp_path):
     with Service(tmp_path) as service:
         service.storage.rename(tmp_path / "away")

@@ -79,6 +79,13 @@ def test_a_small_request_overtakes_a_large_one(service):
     assert service.http.delete(url).json()["progress"] < 0.5
 
 
+def test_looping_jobs_together_leave_a_worker_free(service):
+    small, stuck = service.pair(formula("a * b * 8"), {"a": [1], "b": [1]}), slow(service, 2**58)
+    urls = [service.ask("effects", stuck, ASYNC, seed=seed).headers["location"] for seed in range(3)]
+    assert [effect["values"] for effect in service.effects(small)] == [[8], [8]]
+    assert [service.http.delete(url).json()["status"] for url in urls] == ["cancelled"] * 3
+
+
 def test_any_replica_answers_for_a_job(redis, tmp_path):
     with Service(tmp_path, redis_url=redis.url) as owner, Service(tmp_path, redis_url=redis.url, workers=1) as other:
         url = owner.ask("effects", asked := slow(owner), ASYNC).headers["location"]

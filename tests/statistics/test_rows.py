@@ -96,6 +96,24 @@ def test_whole_weights_equal_repeated_rows(service, table, feature, grid):
         assert numbers(weighted).expected == numbers(plain)
 
 
+def test_a_group_with_no_usable_row_is_named(service, table):
+    effects = service.effects(
+        register(service, table.assign(b=table.b.mask(table.c == "x"))), feature="a", group_by="c"
+    )
+    assert [effect["group"] for effect in effects] == ["y", "z"]
+    (detail,) = (warning["detail"] for warning in effects[0]["warnings"] if warning["code"] == "empty_group")
+    assert "'x'" in detail and f"{(table.c == 'x').sum()} row(s) lack 'b'" in detail
+
+
+@pytest.mark.parametrize("factor", [1e-300, 1e307])
+def test_only_the_ratios_of_weights_matter(service, table, factor):
+    plain, scaled = (
+        service.effect(register(service, table.assign(w=table.w * times)), feature="a", weight="w", confidence=0.9)
+        for times in (1, factor)
+    )
+    assert scaled["upper"] == pytest.approx(plain["upper"])
+
+
 def test_negative_weights_are_refused(service, table):
     assert_problem(service.ask("effects", register(service, table), weight="b"), 422, "invalid_parameter", "negative")
 

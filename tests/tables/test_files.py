@@ -2,6 +2,7 @@ import gzip
 import io
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -34,6 +35,14 @@ def workbook(buffer):
         pd.DataFrame().to_excel(writer, sheet_name="empty")
         CLEAN.to_excel(writer, sheet_name="data", startrow=2, startcol=1, index=False)
         writer.sheets["data"]["B1"] = "Quarterly report"
+
+
+def workbook_with_a_wild_date(buffer):
+    book = openpyxl.Workbook()
+    book.active.append(["a"])
+    book.active.append([-1.7e12])
+    book.active["A2"].number_format = "yyyy-mm-dd"
+    book.save(buffer)
 
 
 HEADER, _, BODY = text().partition("\n")
@@ -118,6 +127,7 @@ def test_a_late_fraction_and_a_late_accent_are_kept(service):
         (b"a,b\n1.234,x\n2.000,y\n", {}, [1.234, 2]),
         (b"a;b\n1,234;x\n2,000;y\n", {"decimal": "."}, [1234, 2000]),
         (b"a\n01\n02\n", {}, [1, 2]),
+        (b'a,tags\n1.250,"1,2"\n2.375,3\n', {}, [1.25, 2.375]),
     ],
 )
 def test_marks_follow_the_rest_of_the_file(service, content, metadata, expected):
@@ -129,6 +139,9 @@ def test_marks_follow_the_rest_of_the_file(service, content, metadata, expected)
     [
         (b"a;b\n1,234;x\n2,000;y\n", ["'1,234'", "`decimal`"]),
         (b"Title\n\na,b\n1,x\n\n \n2,y\n3o,z\n", ["'a'", "'3o'", "line 8"]),
+        (b"a;version\n1,250;1.2\n2,375;1.3\n", ["'1,250'", "`decimal`"]),
+        (b'a,b\n1.250,x\n"3,5",y\n', ["'3,5'", "`decimal`"]),
+        (b'a,b\n1,"two\nlines"\nx,y\n', ["'x'", "line 4"]),
         (b"b,c\n1,2\n", ["no column", "'a'"]),
     ],
 )
@@ -149,6 +162,8 @@ def test_a_column_that_the_model_cannot_use_is_named(service, content, phrases):
         (b"a,b\n" + b"1,2\n" * 5000 + b"1,2,3\n", "Line 5002"),
         (b"a,b,a\n1,2,3\n", "duplicate column: 'a'"),
         (b'a,b\n1,x\n2,"y\n3,z\n', "line 3"),
+        (b'a,b\n1,x\n2,"big\n3,z\n4,"big\n5,z\n', "line 3"),
+        (binary(workbook_with_a_wild_date), "out of range"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "gzip"),
         (VARIANTS["parquet"][:-50], "cannot be read"),
         (VARIANTS["xlsx"][:-50], "workbook"),
@@ -160,6 +175,35 @@ def test_a_bad_table_is_refused_with_the_cause_and_leaves_nothing(service, conte
     before = set(service.storage.rglob("*"))
     assert_problem(service.upload("dataset", content, "refused"), 422, "invalid_table", phrase)
     assert set(service.storage.rglob("*")) == before
+
+
+@pytest.mark.parametrize("sheet", ["other", 2, -1, 2**70])
+def test_an_unknown_sheet_lists_the_others(service, sheet):
+    assert_problem(service.upload("dataset", VARIANTS["xlsx"], sheet=sheet), 422, "invalid_table", "'empty', 'data'")
+
+
+def test_a_long_column_of_fractions_keeps_its_gaps_and_reports_its_dirt(service):
+    numbers = np.arange(20_000) / 16
+    content = "a\n" + "".join(f" {number}\n" for number in numbers) + "NA\n"
+    (effect,) = grid(service, content.encode()).json()["effects"]
+    assert effect["grid"] == pytest.approx(np.linspace(*np.percentile(numbers, [1, 99]), 50))
+    assert_problem(grid(service, f"{content}oops\n".encode()), 422, "column_mismatch", "'oops'", "line 20003")
+
+
+def test_a_short_first_row_is_no_title(service):
+    assert_problem(service.upload("dataset", b"1\n1,2,3\n4,5,6\n", columns=list("abc")), 422, "invalid_table", "Line 1")
+
+
+@pytest.mark.parametrize("form", ["to_csv", "to_parquet"])
+def test_long_ids_stay_apart(service, form):
+    table = pd.DataFrame({"a": [1, 2], "id": [2**53, 2**53 + 1]})
+    pair = service.pair(formula("a"), binary(getattr(table, form)))
+    assert service.effect(pair, filter=f"id=={2**53 + 1}")["grid"] == [2]
+
+
+def test_a_wide_table_fits_in_a_worker(service):
+    table = pd.DataFrame(np.arange(3000 * 300).reshape(300, -1) / 4).add_prefix("x")
+    assert service.effect(service.pair(formula("x2999"), table), grid_size=300)["grid"] == table.x2999.tolist()
 
 
 def test_every_public_table_loads_as_published(service, shared):

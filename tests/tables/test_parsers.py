@@ -11,6 +11,7 @@ from effectd.errors import EffectdError
 from effectd.schemas.registry import DatasetMetadata
 from effectd.settings import Limits
 from effectd.tables.conditions import Rule, parse_rule
+from effectd.tables.names import NameIndex
 from effectd.tables.reading import convert
 
 PIECES = [
@@ -54,14 +55,14 @@ def rules(draw):
 @settings(max_examples=1000)
 @given(rules(), st.lists(awkward, max_size=3))
 def test_a_rule_reads_back_as_itself(rule, other_columns):
-    assert parse_rule(str(rule), [rule.column, *other_columns]) == rule
+    assert parse_rule(str(rule), NameIndex({rule.column, *other_columns})) == rule
 
 
 @settings(max_examples=1000)
 @given(awkward | st.text())
 def test_any_text_is_a_rule_or_a_clear_error(text):
     with contextlib.suppress(EffectdError):
-        assert parse_rule(text, ["a", "b", "a>b"]).column in ("a", "b", "a>b")
+        assert parse_rule(text, NameIndex(["a", "b", "a>b"])).column in ("a", "b", "a>b")
 
 
 @settings(max_examples=400)

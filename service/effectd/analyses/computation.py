@@ -78,7 +78,7 @@ class Computation:
         async def run_part(spec: Spec, index: int) -> Measurement:
             part = Part(spec, self.screen, self._run, index, count)
             measurement = await self._scheduler.run(task, part, self._ticket)
-            self.progress = min(self.progress + share / count / len(specs), 0.99)
+            self.progress = min(self.progress + share * measurement.share / len(specs), 0.99)
             return measurement
 
         for _ in range(SCREENINGS):

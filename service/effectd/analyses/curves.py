@@ -1,5 +1,6 @@
 """`/v1/effects` and `/v1/summary`. Both are made of one cached piece per feature and method."""
 
+import asyncio
 import math
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from effectd.tables.names import spell
 from effectd.workers.messages import MEASURE_LINES, MEASURE_STEPS, CurveSpec, Scope
 
 ARRAYS_PER_ENTRY = 7
+MOST_POINTS_FINISHED_AT_ONCE = 300
 
 
 def curve_spec(subject: Subject, request: EffectsRequest, scope: Scope, feature: str, method: Method) -> CurveSpec:
@@ -85,7 +87,16 @@ async def measure_curve(
 
 
 async def _compute(subject: Subject, spec: CurveSpec, computation: Computation) -> bytes:
-    return inner_json(curve_entries(subject, spec, await measure_curve(subject, spec, computation)))
+    groups = await measure_curve(subject, spec, computation)
+
+    def finish() -> bytes:
+        return inner_json(curve_entries(subject, spec, groups))
+
+    # Long work would hold up every other request. A thread costs more than short work does.
+    size = len(groups) * len(spec.scope.outputs) * grid_length(subject, spec)
+    return (
+        finish() if size <= MOST_POINTS_FINISHED_AT_ONCE and spec.ice_lines <= 1000 else await asyncio.to_thread(finish)
+    )
 
 
 def resolved_parameters(subject: Subject, request: EffectsRequest, specs: list[CurveSpec]) -> Entry:

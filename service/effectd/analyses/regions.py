@@ -1,5 +1,6 @@
 """`/v1/regions`: one task finds the regions, and their curves are then measured like any groups'."""
 
+import asyncio
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from effectd.analyses.plan import Entry, Piece, Plan, digest, inner_json, refuse
 from effectd.analyses.subject import Subject
 from effectd.schemas.requests import RegionsRequest
 from effectd.tables.conditions import ORDERINGS, Rule
-from effectd.workers.messages import FIND_REGIONS, CurveSpec, RegionSpec
+from effectd.workers.messages import FIND_REGIONS, CurveSpec, Measurement, RegionSpec
 
 
 def plan_regions(subject: Subject, request: RegionsRequest) -> Plan:
@@ -36,6 +37,10 @@ async def _compute(subject: Subject, spec: RegionSpec, computation: Computation)
     subsets = tuple(replace(subset, label=str(number)) for number, subset in enumerate(found.subsets))
     curve = replace(spec.curve, scope=replace(spec.curve.scope, subsets=subsets))
     groups = await measure_curve(subject, curve, computation, share=0.4)
+    return await asyncio.to_thread(_finish, subject, curve, plain, found, groups)
+
+
+def _finish(subject: Subject, curve: CurveSpec, plain: CurveSpec, found: Measurement, groups: list[Measured]) -> bytes:
     regions = []
     for measured in groups:
         subset = found.subsets[int(measured.track.group or 0)]

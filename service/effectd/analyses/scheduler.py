@@ -21,7 +21,8 @@ class Ticket:
     created: float = field(default_factory=time.monotonic)
     started: float | None = None
     seconds_served: float = 0.0
-    leaves_one_free: bool = False
+    is_slow: bool = False
+    """Its tasks have kept another job waiting. Such jobs together leave one worker free."""
     waiting: deque[asyncio.Future[None]] = field(default_factory=deque)
     held: int = 0
 
@@ -31,13 +32,13 @@ class Scheduler:
 
     def __init__(self, pool: Pool, task_seconds: float) -> None:
         self.pool, self._task_seconds = pool, task_seconds
-        self._queue: dict[Ticket, None] = {}
-        self._held = 0
+        self._tickets: dict[Ticket, None] = {}
         self._running: dict[asyncio.Task[Any], tuple[Ticket, float]] = {}
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def queued_tasks(self) -> int:
-        return sum(len(ticket.waiting) for ticket in self._queue)
+        return sum(len(ticket.waiting) for ticket in self._tickets)
 
     async def run(self, task: Task[Order, Outcome], order: Order, ticket: Ticket) -> Outcome:
         losses = 0
@@ -73,46 +74,43 @@ class Scheduler:
     async def _acquire(self, ticket: Ticket) -> None:
         turn = asyncio.get_running_loop().create_future()
         ticket.waiting.append(turn)
-        self._queue[ticket] = None
+        self._tickets[ticket] = None
         self._dispatch()
         try:
-            while not turn.done():
-                # Only a job's first task in line needs to watch the clock.
-                await asyncio.wait([turn], timeout=PATIENCE_SECONDS / 3 if len(ticket.waiting) == 1 else None)
-                if not turn.done():
-                    self._make_room(ticket)
+            await asyncio.shield(turn)
         except asyncio.CancelledError:
             if turn.done():
                 self._release(ticket)
             else:
                 ticket.waiting.remove(turn)
-                self._dispatch()
             raise
 
     def _release(self, ticket: Ticket) -> None:
-        self._held -= 1
         ticket.held -= 1
         self._dispatch()
 
     def _dispatch(self) -> None:
         capacity = self.pool.capacity
-        self._queue = {ticket: None for ticket in self._queue if ticket.waiting}
-        while self._held < capacity:
-            ready = [t for t in self._queue if t.waiting and not (t.leaves_one_free and t.held >= max(capacity - 1, 1))]
-            if not ready:
-                return
+        tickets = self._tickets = {ticket: None for ticket in self._tickets if ticket.waiting or ticket.held}
+        for _ in range(capacity - sum(ticket.held for ticket in tickets)):
+            has_room = sum(ticket.held for ticket in tickets if ticket.is_slow) < max(capacity - 1, 1)
+            if not (ready := [ticket for ticket in tickets if ticket.waiting and (has_room or not ticket.is_slow)]):
+                break
             ticket = min(ready, key=lambda ticket: (ticket.seconds_served, ticket.held))
-            self._held += 1
             ticket.held += 1
             ticket.waiting.popleft().set_result(None)
+        if self._timer is None and any(ticket.waiting for ticket in tickets):
+            self._timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 5, self._make_room)
 
-    def _make_room(self, waiter: Ticket) -> None:
-        """If one job holds every worker with tasks that do not end, as a looping model does, takes one back."""
+    def _make_room(self) -> None:
+        """If every worker has a task that does not end, as with a looping model, takes one back for a new job."""
+        self._timer = None
         self._dispatch()
-        holders = {ticket for ticket, _ in self._running.values()}
-        if len(self._running) < 2 or len(holders) > 1 or (holder := holders.pop()) is waiter or holder.leaves_one_free:
+        has_newcomer = any(t.waiting and not t.held and t.seconds_served < PATIENCE_SECONDS for t in self._tickets)
+        if not has_newcomer or len(self._running) < max(self.pool.capacity, 2):
             return
-        call, (_, began) = max(self._running.items(), key=lambda item: item[1][1])
-        if time.monotonic() - began > PATIENCE_SECONDS and not waiter.held:
-            holder.leaves_one_free = True
-            call.cancel()
+        youngest, (_, began) = max(self._running.items(), key=lambda item: item[1][1])
+        if time.monotonic() - began > PATIENCE_SECONDS:
+            for ticket, _ in self._running.values():
+                ticket.is_slow = True
+            youngest.cancel()

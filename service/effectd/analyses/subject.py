@@ -9,8 +9,7 @@ from effectd.schemas.requests import MOST_PLAIN_NUMBERS, AnalysisRequest
 from effectd.settings import Limits
 from effectd.storage.records import DatasetRecord, ModelRecord
 from effectd.tables.conditions import parse_rule
-from effectd.tables.names import LabelIndex, alike
-from effectd.tables.table import find_column
+from effectd.tables.names import LabelIndex, NameIndex
 from effectd.workers.messages import Scope
 
 
@@ -32,16 +31,18 @@ class Subject:
         self._features: dict[str, Feature] = dict(
             zip(bind_columns(features, list(self._columns)), features, strict=True)
         )
+        self._by_model = {feature.name: name for name, feature in self._features.items()}
+        self._feature_names, self._model_names = NameIndex(self._features), NameIndex(self._by_model)
+        self._column_names, self._variable_names = NameIndex(self._columns), NameIndex(self._columns | self._features)
 
     def features(self, wanted: tuple[str, ...]) -> list[str]:
         """In the table's spelling. None wanted means all."""
-        return list(dict.fromkeys(map(self._feature, wanted))) or list(self._features)
+        return list(dict.fromkeys(map(self._feature, dict.fromkeys(wanted)))) or list(self._features)
 
     def _feature(self, wanted: str) -> str:
-        by_model = {feature.name: name for name, feature in self._features.items()}
-        found = alike(wanted, self._features) or [by_model[name] for name in alike(wanted, by_model)]
-        if wanted in by_model and wanted not in found:
-            found = [by_model[wanted]]
+        found = self._feature_names.alike(wanted) or [self._by_model[name] for name in self._model_names.alike(wanted)]
+        if wanted in self._by_model and wanted not in found:
+            found = [self._by_model[wanted]]
         if len(found) == 1:
             return found[0]
         note = " It is a column, but the model does not take it as a feature." if wanted in self._columns else ""
@@ -50,7 +51,7 @@ class Subject:
         )
 
     def column(self, wanted: str, parameter: str) -> str:
-        return find_column(wanted, list(self._columns), parameter)
+        return self._column_names.find_column(wanted, parameter)
 
     def is_categorical(self, name: str) -> bool:
         if name in self._features:
@@ -64,7 +65,7 @@ class Subject:
         return max(1, min(size, known))
 
     def scope(self, request: AnalysisRequest) -> Scope:
-        names = list(self._columns | self._features)
+        names = self._variable_names
         everything = request.sample_size == "all" or request.sample_size >= self.dataset.layout.rows
         return Scope(
             model=self.model.id,
@@ -75,7 +76,7 @@ class Subject:
             weight=None if request.weight is None else self.column(request.weight, "weight"),
             sample_size=None if everything else int(request.sample_size),
             seed=request.seed,
-            group_by=None if request.group_by is None else find_column(request.group_by, names, "group_by"),
+            group_by=None if request.group_by is None else names.find_column(request.group_by, "group_by"),
             group_bins=request.group_bins,
         )
 
@@ -90,7 +91,9 @@ class Subject:
             # A class's label is never taken for a position.
             if position is None and (classifier or text not in positions):
                 raise EffectdError(
-                    Code.INVALID_PARAMETER, f"No output {text[:200]!r}. {suggestion(text, self.outputs)}"
+                    Code.INVALID_PARAMETER,
+                    f"No output {text[:200]!r}. {suggestion(text, self.outputs)} To explain another of the file's "
+                    "outputs, register the model with `output_tensor`.",
                 )
             found.append(int(text) if position is None else position)
         return tuple(dict.fromkeys(found))

@@ -8,8 +8,7 @@ from functools import lru_cache
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from effectd.analyses.metrics import Metrics
-from effectd.api.problems import METHODS, problem_response
-from effectd.errors import Code, EffectdError
+from effectd.api.problems import METHODS, unexpected_failure
 from effectd.logs import log, log_crash, request_id
 
 POLICY = (
@@ -47,10 +46,7 @@ class Observer:
         except Exception as error:
             log_crash("request_failed", error)
             if not status:
-                failure = EffectdError(
-                    Code.INTERNAL, f"Something failed. The log has it as request {identity.decode()}."
-                )
-                await problem_response(failure)(scope, receive, send_marked)
+                await unexpected_failure()(scope, receive, send_marked)
         # The route's template only: a query may hold cell values, and a path a model's name.
         route = getattr(scope.get("route"), "path", "other")
         method = scope["method"] if scope["method"] in METHODS else "other"

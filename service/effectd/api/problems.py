@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Match
 
 from effectd.errors import Code, EffectdError, suggestion
+from effectd.logs import request_id
 from effectd.schemas.operations import Problem
 from effectd.storage.stores import STORAGE_FAILURES, storage_error
 
@@ -80,6 +81,11 @@ def _has_route(request: Request, method: str) -> bool:
     return any(route.matches(scope)[0] == Match.FULL for route in request.app.router.routes)
 
 
+def unexpected_failure(*_: object) -> Response:
+    return problem_response(EffectdError(Code.INTERNAL, f"Something failed. The log has request {request_id.get()}."))
+
+
 def install_handlers(app: FastAPI) -> None:
+    app.add_exception_handler(Exception, unexpected_failure)
     for kind in EXPECTED_FAILURES:
         app.add_exception_handler(kind, as_problem)

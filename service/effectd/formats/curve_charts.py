@@ -170,11 +170,13 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -
         spans = [
             {"x": low, "to": high, "rows": counts[point] / (high - low if is_binned else 1), "zero": 0}
             for (low, high), point in zip(pairwise(bounds), points[is_binned:], strict=True)
+            if counts[point]
         ]
+        # The outline keeps a narrow bar, such as that of a dominant value, in sight.
         x["axis"] = {"grid": False, "tickCount": TICKS}
         bars = layer(
             spans,
-            {**mark, "type": "rect", "stroke": "white", "strokeWidth": 0.5},
+            {**mark, "type": "rect", "stroke": GREY, "strokeWidth": 1.5},
             x=x,
             x2={"field": "to"},
             y=y,

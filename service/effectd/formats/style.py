@@ -64,7 +64,7 @@ def layer(values: list[Json], mark: Json, **encoding: Json) -> Json:
 
 
 def output_name(output: str, parameters: Json) -> str:
-    output = f"class {output}" if output.isdecimal() else output
+    output = f"class {output}" if output.isdecimal() else output.strip()
     return output if parameters["scale"] == "response" else f"{parameters['scale']} of {output}"
 
 

@@ -46,8 +46,10 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
     try:
         _ = original.loaded
     except RuntimeFailure as failure:
+        lacks_double = "an implementation" in str(failure) and any(given.dtype == "float64" for given in inputs)
+        fix = "with float32 inputs" if lacks_double else "with standard operators and opsets"
         raise invalid_model(
-            f"onnxruntime cannot load the model: {failure} Export it again, with standard operators and opsets."
+            f"onnxruntime cannot load the model: {str(failure).rstrip('.')}. Export it again, {fix}."
         ) from None
 
     lineage = trace_columns(graph, inputs)

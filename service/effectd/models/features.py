@@ -7,7 +7,7 @@ from effectd.models.graph import invalid_model
 from effectd.models.lineage import SlotFacts
 from effectd.models.recipe import Input
 from effectd.schemas.registry import Feature, ModelMetadata, OneHot
-from effectd.tables.names import alike
+from effectd.tables.names import NameIndex
 
 
 def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMetadata) -> list[Feature]:
@@ -44,6 +44,8 @@ def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMe
     if metadata.accepts_missing is not None:
         accepting = {_find(name, features, "accepts_missing").name for name in metadata.accepts_missing}
         for feature in features.values():
+            if feature.name in accepting and not feature.accepts_missing and "None" in (feature.levels or []):
+                feature.missing_text = "None"
             feature.accepts_missing = feature.name in accepting
             if feature.accepts_missing and not _can_hold_gap(feature.dtype):
                 raise invalid_model(
@@ -57,7 +59,7 @@ def _can_hold_gap(dtype: str) -> bool:
 
 
 def _find(name: str, features: dict[str, Feature], field: str) -> Feature:
-    found = alike(name, features)
+    found = [name] if name in features else NameIndex(features).alike(name)
     if len(found) != 1:
         raise invalid_model(
             f"`{field}` names {name!r}, which is not one feature. {suggestion(name, found or features)}"

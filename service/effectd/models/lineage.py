@@ -18,6 +18,8 @@ from effectd.tables.names import spell
 
 MOST_EMBEDDING_LEVELS = 100_000
 MOST_TRACES = 1_000_000
+Line = tuple[float, float]
+"""A scale and a shift."""
 
 
 class Gap(IntEnum):
@@ -185,36 +187,60 @@ def _gap_marker(trace: Trace) -> Trace:
     return Trace(trace.slot, None, 0, Gap.SPOILED if trace.gap == Gap.SPOILED else Gap.FILLED, marks_gap=True)
 
 
+def _line_of(operand: Trace | float | None) -> Line | None:
+    if isinstance(operand, Trace):
+        return None if operand.scale is None else (operand.scale, operand.shift)
+    return (0.0, float(operand)) if isinstance(operand, int | float) else None
+
+
+def _as_line(operator: str, operands: list[Line | None]) -> Line | None:
+    match operator, *operands:
+        case "Add", (a, b), (c, d):
+            return a + c, b + d
+        case "Sub", (a, b), (c, d):
+            return a - c, b - d
+        case ("Mul", (a, b), (0, d)) | ("Mul", (0, d), (a, b)):
+            return a * d, b * d
+        case "Div", (a, b), (0, d) if d:
+            return a / d, b / d
+        # Exporters wrap a negative index before an embedding. No code is negative, so the test is always false.
+        case "Less", (1, 0), (0, 0):
+            return 0, 0
+        case "Not", (0, b):
+            return 0, 1 - b
+        case "Where", (0, 0), _, _:
+            return operands[2]
+    return None
+
+
 def _elementwise(lineage: Lineage, node: NodeProto) -> Array:
     def combine(*operands: Trace | float | None) -> Trace:
         traces = [operand for operand in operands if isinstance(operand, Trace)]
         if len({trace.slot for trace in traces}) != 1:
             raise ValueError("mixes columns")
-        first, last = operands[0], operands[-1]
+        first, worst = operands[0], max(traces, key=lambda trace: trace.gap)
         if node.op_type == "Equal" and node.input[0] == node.input[1]:
             return _gap_marker(traces[0])
         if node.op_type == "Where" and isinstance(first, Trace) and first.marks_gap and len(traces) == 2:
             return replace(traces[1], gap=first.gap)
-        constant = last if isinstance(first, Trace) else first
-        if len(operands) == 2 and isinstance(constant, int | float):
-            match node.op_type, first is traces[0]:
-                case "Add", _:
-                    return traces[0].affine(1, constant)
-                case "Mul", _:
-                    return traces[0].affine(constant, 0)
-                case "Sub", True:
-                    return traces[0].affine(1, -constant)
-                case "Div", True:
-                    return traces[0].affine(1 / constant, 0)
-        worst = max(traces, key=lambda trace: trace.gap)
-        return worst.bent() if node.op_type in CARRY_GAPS else worst.spoiled()
+        # PyTorch's nan_to_num goes on to replace infinities, which a gap is not.
+        if node.op_type == "IsInf" or (node.op_type == "And" and any(trace.gap == Gap.FILLED for trace in traces)):
+            return Trace(worst.slot, None, 0, Gap.FILLED)
+        result = worst.bent() if node.op_type in CARRY_GAPS else worst.spoiled()
+        line = _as_line(node.op_type, [_line_of(operand) for operand in operands])
+        return replace(result, scale=line[0], shift=line[1]) if line else result
 
     return _each(combine, *(lineage.operand(name) for name in node.input if name))
 
 
 def _learn_levels(lineage: Lineage, traces: Array, keys: Array | list[str], scores_unknown: bool) -> Array:
     levels = [key if isinstance(key, str) else spell(key) for key in keys if key == key]
-    gap_level = next((level for level in ("", "nan") if level in levels), None)
+    gap_level: str | None = next((level for level in ("", "nan") if level in levels), None)
+    # scikit-learn sorts categories and then adds None. In sorted order, "None" may be a real label.
+    if gap_level is None and levels[-1:] == ["None"] and max(levels) > "None":
+        gap_level = "None"
+    elif len(levels) < len(keys):  # A key is NaN.
+        gap_level = ""
 
     def learn(trace: Trace) -> Trace:
         facts = lineage.facts[trace.slot]

@@ -35,10 +35,19 @@ def read_inputs(graph: Graph, metadata: ModelMetadata) -> list[Input]:
     columns = dict(metadata.inputs)
     if len(names) == 1 and not columns and (listed := metadata.feature_names or _names_in_file(graph.source)):
         columns[names[0]] = listed
+    elif len(names) > 1 and not columns and metadata.feature_names and not all(map(_is_one_column, graph.inputs)):
+        raise invalid_model(
+            f"`feature_names` is for one input, and the model has {len(names)}: {quoted(names)}. Give their columns "
+            "in `inputs`. If some are not features, the exporter has lost their values, and the export is defective."
+        )
     inputs = [_read_input(info, columns.get(info.name), len(names)) for info in graph.inputs]
     if len({given.batch for given in inputs} - {None}) > 1:
         raise invalid_model("The model's inputs have different numbers of rows. Only tabular models can be explained.")
     return inputs
+
+
+def _is_one_column(info: ValueInfoProto) -> bool:
+    return [dim.dim_value for dim in info.type.tensor_type.shape.dim[1:]] in ([], [1])
 
 
 def _names_in_file(model: ModelProto) -> list[str]:
@@ -96,7 +105,24 @@ def choose_output(model: ModelProto, wanted: str | None) -> str:
             f"The model gives only labels ({quoted(names)}), and an average of labels means nothing. Export it with "
             "probabilities or scores, or name a numeric output in `output_tensor`."
         )
-    return min(scores, key=lambda name: ("label" in name.lower(), "prob" not in name.lower()))
+    graph = Graph.of(model, scores[0])
+    # scikit-learn's `zipmap="columns"` cuts one tensor of probabilities into an output for each class.
+    sources = {_before_slicing(graph, name) for name in scores}
+    if len(scores) > 1 and len(sources) == 1 and (whole := sources.pop()):
+        return whole
+
+    def rank(name: str) -> tuple[bool, bool]:
+        is_squashed = name in graph.producers and graph.producers[name].op_type in ("Softmax", "Sigmoid")
+        return "label" in name.lower(), not (is_squashed or "prob" in name.lower())
+
+    return min(scores, key=rank)
+
+
+def _before_slicing(graph: Graph, name: str) -> str | None:
+    for node in reversed(graph.ending_at(name).nodes):
+        if node.op_type not in ("Reshape", "Identity", "Cast"):
+            return node.input[0] if node.op_type == "Slice" else None
+    return None
 
 
 def scores_graph(model: ModelProto, output: str) -> Graph:

@@ -57,7 +57,9 @@ class DatasetMetadata(Metadata):
     delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")
     decimal: Literal[".", ","] | None = None
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
-    sheet: int | str | None = Field(None, description="A workbook's sheet: its name, or its position from 0.")
+    sheet: Annotated[int, Field(ge=0, le=100_000)] | str | None = Field(
+        None, description="A workbook's sheet: its name, or its position from 0."
+    )
 
 
 class Feature(BaseModel):

@@ -93,7 +93,9 @@ class RegionsRequest(EffectsRequest):
         ("pdp",), min_length=1, max_length=1, description="Whose heterogeneity to lower."
     )
     max_depth: int = Field(2, ge=1, le=6, description="Most splits on the way to a region.")
-    min_rows: Count | None = Field(None, description="Smallest region. Default: 5% of the rows, at least 10.")
+    min_rows: int | None = Field(
+        None, ge=1, le=10**12, description="Smallest region. Default: 5% of the rows, at least 10."
+    )
     min_gain: float = Field(
         0.1, ge=0, le=1, description="Least share of the whole disagreement (variance) that a split must remove."
     )

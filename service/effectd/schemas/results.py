@@ -156,7 +156,7 @@ class RegionsResult(Result):
 class Difference(BaseModel):
     row_id: int
     expected: float
-    predicted: float
+    predicted: float | None = Field(description="Null if it is not finite.")
 
 
 class Check(Measured):

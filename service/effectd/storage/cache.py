@@ -14,9 +14,8 @@ from redis.exceptions import RedisError, ResponseError
 
 from effectd.logs import log
 
-PATIENCE_SECONDS = 0.2
+PATIENCE_SECONDS, PING_SECONDS, LONGEST_SECONDS = 0.1, 0.25, 10
 REST_SECONDS = 1.0
-SLOWEST_BYTES_PER_SECOND = 50e6
 
 
 class Cache(Protocol):
@@ -73,22 +72,29 @@ class RedisCache:
 
     def __init__(self, url: str, stand_in: MemoryCache) -> None:
         self._redis, self._stand_in = connect(url, 32, None), stand_in
+        self._watcher: Any = connect(url, 4, None)
         self._resting_until = 0.0
         self._lookups: dict[tuple[str, ...], asyncio.Task[list[bytes | None]]] = {}
 
-    async def _call(self, command: Callable[[], Awaitable[Any]], size: int = 0) -> Any:
+    async def _call(self, command: Callable[[], Awaitable[Any]]) -> Any:
         """The reply, or None on a failure."""
         if time.monotonic() < self._resting_until:
             return None
+        reply = asyncio.ensure_future(command())
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS + size / SLOWEST_BYTES_PER_SECOND):
-                return await command()
+            async with asyncio.timeout(LONGEST_SECONDS):
+                # A large value is slow from a healthy Redis too. A ping tells that from a frozen one.
+                while not (await asyncio.wait([reply], timeout=PATIENCE_SECONDS))[0]:
+                    await asyncio.wait_for(self._watcher.execute_command("PING"), PING_SECONDS)
+            return reply.result()
         except ResponseError:
             return None  # It answered, as when it is full.
         except (RedisError, OSError, TimeoutError) as error:
             log.warning("cache_unavailable", error=type(error).__name__)
             self._resting_until = time.monotonic() + REST_SECONDS
             return None
+        finally:
+            reply.cancel()
 
     async def get_many(self, keys: tuple[str, ...]) -> list[bytes | None]:
         # A dashboard's viewers ask for the same thing at once. One round trip serves them all.
@@ -111,9 +117,7 @@ class RedisCache:
 
     async def set(self, key: str, value: bytes, seconds: float) -> None:
         entry = _checksum(key, value) + value
-        if not await self._call(
-            lambda: self._redis.set(f"effectd:{key}", entry, px=int(seconds * 1000) or 1), len(entry)
-        ):
+        if not await self._call(lambda: self._redis.set(f"effectd:{key}", entry, px=int(seconds * 1000) or 1)):
             await self._stand_in.set(key, value, seconds)
 
     async def is_healthy(self) -> bool:
@@ -121,6 +125,7 @@ class RedisCache:
 
     async def close(self) -> None:
         await self._redis.aclose()
+        await self._watcher.aclose()
 
 
 def _checksum(key: str, value: bytes) -> bytes:

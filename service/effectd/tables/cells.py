@@ -25,6 +25,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 UNCLEAR = r"^[-+]?([1-9]\d{0,2}[.,]\d{3}|\d+)$"
 LEADING_ZERO = r"^0\d+$"
+LARGEST_EXACT = 2**53
 
 
 def _matches(texts: Arrow, pattern: str) -> Mask:
@@ -33,6 +34,14 @@ def _matches(texts: Arrow, pattern: str) -> Mask:
 
 def _all_match(texts: Arrow, pattern: str) -> bool:
     return bool(_matches(texts[:256], pattern).all() and _matches(texts, pattern).all())
+
+
+def _trimmed(cells: Arrow) -> Arrow:
+    return pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+
+
+def _are_gaps(texts: Arrow) -> Arrow:
+    return pc.is_in(pc.ascii_lower(texts), pa.array(sorted(GAP_WORDS), pa.large_string()))
 
 
 def _parse(texts: Arrow, decimal: str) -> Floats | None:
@@ -61,10 +70,10 @@ class TextColumn:
 
     @classmethod
     def of(cls, name: str, cells: Arrow) -> "TextColumn":
-        trimmed: Arrow = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
-        encoded = trimmed.combine_chunks().dictionary_encode()
-        gaps = pc.is_in(pc.ascii_lower(encoded.dictionary), pa.array(sorted(GAP_WORDS), pa.large_string()))
-        return cls(name, np.asarray(encoded.indices), encoded.dictionary, np.asarray(gaps, bool))
+        encoded = _trimmed(cells).combine_chunks().dictionary_encode()
+        return cls(
+            name, np.asarray(encoded.indices), encoded.dictionary, np.asarray(_are_gaps(encoded.dictionary), bool)
+        )
 
     @property
     def values(self) -> Arrow:
@@ -75,6 +84,19 @@ class TextColumn:
         values = self.values
         return _all_match(values, UNCLEAR) and bool(_matches(values, "[.,]").any())
 
+    def marks(self) -> set[str]:
+        return {mark for mark in ".," if pc.any(pc.match_substring(self.values, mark)).as_py()}
+
+    def mixes_marks(self) -> bool:
+        """True for 1.250 beside 3,5: it fits a pattern, but no cell shows that either mark parts thousands."""
+        values = self.values
+        return (
+            any(_all_match(values[:256], pattern) for pattern in PATTERNS.values())
+            and len(self.marks()) == 2
+            and any(_all_match(values, pattern) for pattern in PATTERNS.values())
+            and not _matches(values, "[.,].*[.,]").any()
+        )
+
     def typed(self, marks: str, place: Callable[[int], str]) -> tuple[Cells, str | None]:
         """Reads it with the first decimal mark that fits. Also gives that mark, if the cells show it."""
         values = self.values
@@ -83,14 +105,16 @@ class TextColumn:
         for mark in marks:
             if (numbers := _parse(values, mark)) is not None:
                 # Codes such as 007 are text, which a model may still take as numbers.
-                padded = bool(_matches(values.filter(pc.starts_with(values, "0")), LEADING_ZERO).any())
+                is_code = bool(_matches(values.filter(pc.starts_with(values, "0")), LEADING_ZERO).any())
+                # So are ids too long for a float to tell apart.
+                is_code |= bool(np.abs(numbers).max(initial=0) >= LARGEST_EXACT) and _all_match(values, r"^-?\d+$")
                 shown = mark if pc.any(pc.match_substring(values, mark)).as_py() else None
-                return self._cells("text" if padded else "number", numbers), shown
+                return self._cells("text" if is_code else "number", numbers), shown
         return self._cells("text", None, self._why_not_numeric(marks, place)), None
 
     def _why_not_numeric(self, marks: str, place: Callable[[int], str]) -> str:
         if not marks:
-            example = self.values.filter(pa.array(_matches(self.values, "[.,]")))[0].as_py()
+            example = self.values.filter(pa.array(_matches(self.values, f"[{min(self.marks())}]")))[0].as_py()
             return (
                 f"has {example!r}, whose mark may part decimals or thousands (set `decimal` in the dataset's "
                 "metadata to '.' or ',')"
@@ -118,6 +142,24 @@ class TextColumn:
         return Cells(column, by_label[self.codes], self.codes, labels)
 
 
+def _number_cells(name: str, numbers: Floats) -> Cells:
+    known = np.sort(numbers[~np.isnan(numbers)])
+    distinct = np.count_nonzero(known[1:] != known[:-1]) + bool(len(known))
+    return Cells(Column(name=name, kind="number", missing=len(numbers) - len(known), distinct=int(distinct)), numbers)
+
+
+def measured_cells(name: str, cells: Arrow) -> Cells | None:
+    """Text of many distinct numbers with decimal points, which is not worth listing as labels first."""
+    head = _trimmed(cells[: 2 * MOST_SPELLINGS]).unique()
+    if len(head) <= MOST_SPELLINGS or not (_matches(head, r"\d\.\d") & ~_matches(head, UNCLEAR)).any():
+        return None
+    texts = _trimmed(cells)
+    try:
+        return _number_cells(name, np.asarray(pc.if_else(_are_gaps(texts), "nan", texts).cast(pa.float64())))
+    except pa.ArrowInvalid:
+        return None
+
+
 def typed_cells(name: str, cells: Arrow) -> Cells | None:
     """A Parquet column that needs no parsing, or None if it is read as text."""
     kind = cells.type
@@ -125,11 +167,10 @@ def typed_cells(name: str, cells: Arrow) -> Cells | None:
         return None
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         numbers = np.asarray(cells.cast(pa.float64(), safe=False), np.float64)
-        known = numbers[~np.isnan(numbers)]
-        column = Column(name=name, kind="number", missing=len(numbers) - len(known), distinct=len(np.unique(known)))
-        return Cells(column, numbers)
+        is_id = pa.types.is_integer(kind) and bool((np.abs(numbers) >= LARGEST_EXACT).any())
+        return None if is_id else _number_cells(name, numbers)
     try:
-        cells[:1000].cast(pa.large_string())
+        cells.cast(pa.large_string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         column = Column(name=name, kind="text", missing=len(cells), distinct=0)
         return Cells(column, None, np.zeros(len(cells), np.int32), [""], "holds nested or binary values")

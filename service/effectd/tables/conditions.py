@@ -9,8 +9,7 @@ from typing import Any, cast
 
 from effectd.errors import Code, EffectdError
 from effectd.schemas.results import Operator
-from effectd.tables.names import as_number, spell
-from effectd.tables.table import find_column
+from effectd.tables.names import NameIndex, as_number, spell
 
 ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -56,13 +55,13 @@ def _quote(text: str) -> str:
     return text if plain or is_number else json.dumps(text, ensure_ascii=False)
 
 
-def parse_rule(text: str, columns: list[str]) -> Rule:
+def parse_rule(text: str, columns: NameIndex) -> Rule:
     rest = text.strip()
     or_missing = rest.lower().endswith(_OR_MISSING)
     column, found = _split(rest[: -len(_OR_MISSING)].rstrip() if or_missing else rest, columns)
     if found is None:
         raise _invalid(text, "it has no operator")
-    column = find_column(column, columns, "filter")
+    column = columns.find_column(column, "filter")
     op = cast(Operator, "==" if found[0] == "=" else found[0].lower())
     value = found.string[found.end() :].strip()
     if op in ("is missing", "is not missing"):
@@ -73,12 +72,12 @@ def parse_rule(text: str, columns: list[str]) -> Rule:
     return Rule(column, op, values, or_missing)
 
 
-def _split(text: str, columns: list[str]) -> tuple[str, re.Match[str] | None]:
+def _split(text: str, columns: NameIndex) -> tuple[str, re.Match[str] | None]:
     """Cuts at the operator. A column's name may contain one, so a cut after a known name wins."""
     if quoted_name := re.match(r'("(?:[^"\\]|\\.)*")\s*', text):
         return _read_values(text, quoted_name[1], several=False)[0], _OPERATOR.match(text, quoted_name.end())
     cuts = [(text[: found.start()].strip(), found) for found in _OPERATOR.finditer(text[:2000])]
-    known = [cut for cut in cuts if cut[0] in columns]
+    known = [cut for cut in cuts if cut[0] in columns.alike(cut[0])]
     if not cuts:
         return text, None
     column, found = known[-1] if known else cuts[0]

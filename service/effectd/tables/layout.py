@@ -12,7 +12,7 @@ from effectd.tables.names import GAP_WORDS, as_number, loose_label, loose_name
 
 # The comma comes last, so that it loses a tie: it also turns up inside decimals.
 DELIMITERS = "\t;|,"
-HEAD_RECORDS = 1100
+HEAD_RECORDS = 100
 Records = list[list[str]]
 
 
@@ -26,7 +26,8 @@ class Layout:
 
 
 def find_layout(path: Path, metadata: DatasetMetadata) -> Layout:
-    heads = {delimiter: _head(path, delimiter) for delimiter in metadata.delimiter or DELIMITERS}
+    count = HEAD_RECORDS + (metadata.header_line or 0)
+    heads = {delimiter: _head(path, delimiter, count) for delimiter in metadata.delimiter or DELIMITERS}
     # A table of one column fits none, and is read with commas.
     delimiter = max(heads, key=lambda mark: _regularity(heads[mark][0]) or 0.5 * (mark == ","))
     records, end_lines = heads[delimiter]
@@ -50,8 +51,9 @@ def find_layout(path: Path, metadata: DatasetMetadata) -> Layout:
                 f"{len(records[first])} cells. Give one name for each.",
             )
         has_header = metadata.header_line or [*map(loose_name, records[first])] == [*map(loose_name, metadata.columns)]
-        if not has_header and title_lines and _width(records) == len(next(filter(any, records))):
-            # With no header to mark the start, a first row with many gaps is still a row.
+        above = [record for record in records[:first] if any(record)]
+        if not has_header and any(len(row) == len(metadata.columns) or any(map(_is_number, row)) for row in above):
+            # With no header to mark the start, a first row with many gaps, or too few cells, is still a row.
             return Layout(delimiter, metadata.columns, 0, 0)
         return Layout(delimiter, metadata.columns, end_lines[first] if has_header else before, title_lines)
 
@@ -64,13 +66,13 @@ def find_layout(path: Path, metadata: DatasetMetadata) -> Layout:
     return Layout(delimiter, records[first], end_lines[first], title_lines)
 
 
-def _head(path: Path, delimiter: str) -> tuple[Records, list[int]]:
+def _head(path: Path, delimiter: str, count: int) -> tuple[Records, list[int]]:
     """The first records, and the line on which each ends."""
     records, end_lines = [], []
     with path.open(encoding="utf-8", newline="") as file:
         reader = csv.reader(file, delimiter=delimiter)
         try:
-            for record in islice(reader, HEAD_RECORDS):
+            for record in islice(reader, count):
                 records.append([cell.strip() for cell in record])
                 end_lines.append(reader.line_num)
         except csv.Error:

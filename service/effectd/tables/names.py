@@ -6,6 +6,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from effectd.errors import Code, EffectdError, suggestion
+
 # Not "none": real tables use it as a category.
 GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})
 TRUTH_WORDS = {"false": 0.0, "true": 1.0}
@@ -20,13 +22,23 @@ def loose_label(label: str) -> str:
     return unicodedata.normalize("NFC", label).strip().casefold()
 
 
-def alike(wanted: str, names: Iterable[str]) -> list[str]:
-    """The exact name if it is there, else all that differ only in case, spacing and punctuation."""
-    known = list(names)
-    if wanted in known:
-        return [wanted]
-    loose = loose_name(wanted)
-    return [name for name in known if loose_name(name) == loose]
+class NameIndex:
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+        self._loose: dict[str, list[str]] = defaultdict(list)
+        for name in self.names:
+            self._loose[loose_name(name)].append(name)
+
+    def alike(self, wanted: str) -> list[str]:
+        """The exact name if it is there, else all that differ only in case, spacing and punctuation."""
+        found = self._loose.get(loose_name(wanted), [])
+        return [wanted] if wanted in found else found
+
+    def find_column(self, wanted: str, parameter: str) -> str:
+        if len(found := self.alike(wanted)) != 1:
+            hint = suggestion(wanted, found or self.names)
+            raise EffectdError(Code.INVALID_PARAMETER, f"No column {wanted[:200]!r} for `{parameter}`. {hint}")
+        return found[0]
 
 
 def as_number(text: str) -> float | None:

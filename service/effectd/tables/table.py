@@ -10,9 +10,9 @@ import orjson
 from pydantic import BaseModel
 
 from effectd.arrays import Array, Floats
-from effectd.errors import Code, EffectdError, suggestion
+from effectd.errors import Code, EffectdError
 from effectd.schemas.registry import Column
-from effectd.tables.names import alike, spell
+from effectd.tables.names import spell
 
 Span = tuple[int, int]
 ALIGNMENT = 64
@@ -87,12 +87,3 @@ class TableLayout(BaseModel):
     rows: int
     columns: list[StoredColumn]
     notes: list[str]
-
-
-def find_column(wanted: str, names: list[str], parameter: str) -> str:
-    found = alike(wanted, names)
-    if len(found) != 1:
-        raise EffectdError(
-            Code.INVALID_PARAMETER, f"No column {wanted!r} for `{parameter}`. {suggestion(wanted, found or names)}"
-        )
-    return found[0]

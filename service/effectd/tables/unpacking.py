@@ -95,5 +95,13 @@ def sheet_to_text(source: Path, target: Path, sheet: int | str | None, limit: in
         raise EffectdError(
             Code.INVALID_TABLE, "The file is a zip archive, but no readable workbook. Upload xlsx, CSV or Parquet."
         ) from None
+    except BaseException as error:
+        # A panic in the reader's Rust code is no Exception, and its class cannot be imported.
+        if type(error).__name__ not in ("PanicException", "OverflowError"):
+            raise
+        raise EffectdError(
+            Code.INVALID_TABLE,
+            "A cell formatted as a date or time is out of range. Correct it, or save the sheet as CSV.",
+        ) from None
     others = [other for other in names if other != name]
     return f"Read sheet {name!r}." + (f" Set `sheet` to read {quoted(others)}." if others else "")

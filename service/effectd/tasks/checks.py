@@ -4,8 +4,8 @@ import numpy as np
 
 from effectd.arrays import Indices
 from effectd.effects.summing import over_rows
-from effectd.tasks.selection import Flaw, Selection
-from effectd.tasks.study import require_scorable, run_part
+from effectd.tasks.selection import Flaw, Selection, are_scorable
+from effectd.tasks.study import run_part
 from effectd.workers.messages import WORST, CheckSpec, Measurement, Part, Tally, Track
 from effectd.workers.tallies import WORST_ROWS
 
@@ -26,14 +26,16 @@ class CheckStudy:
         self._typical = np.array([[np.abs(scores[np.isfinite(scores)]).mean()] for scores in self._expected])
 
     def tally(self, group: int, rows: Indices) -> Tally:
-        require_scorable(predictions := self.selection.evaluator.predict(rows), rows)
+        predictions = self.selection.evaluator.predict(rows)
         predicted, expected = predictions[:, 0], np.stack([scores[rows] for scores in self._expected])
-        distance = np.abs(predicted - expected)
-        differs = distance > self._tolerance * np.maximum(np.abs(expected), self._typical)
+        # No prediction where the source model has one is a difference too, of no stated size.
+        is_lost = ~are_scorable(predictions)
+        distance = np.where(is_lost, 0, np.abs(predicted - expected))
+        differs = is_lost | (distance > self._tolerance * np.maximum(np.abs(expected), self._typical))
         worst = [
             (output, rows[row], expected[output, row], predicted[output, row])
             for output in range(len(predicted))
-            for row in np.argsort(-distance[output] * differs[output], kind="stable")[:WORST_ROWS]
+            for row in np.argsort(np.where(differs[output], -distance[output], 1), kind="stable")[:WORST_ROWS]
             if differs[output, row]
         ]
         moments = over_rows(np.stack([distance, differs], axis=1), np.ones(len(rows)))

@@ -81,6 +81,9 @@ def _rule(split: Split, is_left: bool, values: Floats, levels: list[str] | None)
         return Rule(split.feature, "is missing")
     if levels is not None:
         labels = tuple(levels[int(level)] for level in np.unique(values[~gaps]))
+        others = tuple(sorted(set(levels) - set(labels), key=levels.index))
+        if 0 < len(others) < len(labels) - 1:
+            return Rule(split.feature, "!=" if len(others) == 1 else "not in", others, bool(gaps.any()))
         return Rule(split.feature, "==" if len(labels) == 1 else "in", labels, bool(gaps.any()))
     if split.threshold is None or np.isinf(split.threshold):
         return Rule(split.feature, "is not missing")

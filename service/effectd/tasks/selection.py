@@ -87,7 +87,8 @@ class Selection:
                 f"The `weight` column {self.scope.weight!r} has {weights[np.argmax(is_wrong)]} in row "
                 f"{np.argmax(is_wrong) + 1}. Weights are finite, none is negative, and some are above 0.",
             )
-        return weights
+        # Only ratios matter. A power of two changes no digit, and keeps sums of squares finite.
+        return np.asarray(np.ldexp(weights, -np.frexp(np.nanmax(weights))[1]))
 
     def weights(self, rows: Indices) -> Floats:
         return np.ones(len(rows)) if self._weights is None else self._weights[rows]
@@ -116,7 +117,7 @@ class Selection:
             ),
         ]
         if not feature.accepts_missing:
-            detail = f"lack {name!r}, whose gaps the model does not handle"
+            detail = f"lack {name!r}, and the model is not known to handle that (see `accepts_missing`)"
             found.append(Flaw(np.flatnonzero(flaws.gap), "rows_skipped", detail, gap_in=name))
         return [flaw for flaw in found if len(flaw.positions)]
 
@@ -156,7 +157,7 @@ class Selection:
         """The usable rows of each group that has any. A gap in an overridden feature does no harm."""
         flaws = [flaw for flaw in self._flaws if flaw.gap_in not in overridden] + list(extra)
         usable = self._usable(flaws)
-        groups = []
+        groups, lost = [], []
         for subset, members in self._members:
             sampled = self.sample[members]
             rows = sampled if usable.all() else sampled[usable[members]]
@@ -166,6 +167,9 @@ class Selection:
                     warnings.append(("sparse_data", f"This group rests on only {len(rows)} row(s)."))
                 weight = len(rows) if self._weights is None else self._weights[rows].sum()
                 groups.append(Group(subset, rows, len(sampled) - len(rows), warnings, float(weight)))
+            elif len(sampled):
+                reasons = " ".join(detail for _, detail in self._explain([f for f in flaws if f.skips], members))
+                lost.append(("empty_group", f"The group {subset.label!r} has no usable row and is left out. {reasons}"))
         if not groups:
             reasons = " ".join(detail for _, detail in self._explain([flaw for flaw in flaws if flaw.skips], ALL))
             raise EffectdError(
@@ -173,6 +177,8 @@ class Selection:
                 f"No row can be used. {reasons} Correct the table, "
                 "or set `filter`, `grid` or the model's `accepts_missing`.",
             )
+        for group in groups:
+            group.warnings.extend(lost)
         return groups
 
     def _explain(self, flaws: list[Flaw], members: Indices | slice) -> list[tuple[str, str]]:

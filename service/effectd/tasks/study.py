@@ -17,7 +17,7 @@ from effectd.workers.tallies import merge_tallies
 
 VALUES_PER_BLOCK = 2_000_000
 PREDICTIONS_PER_BLOCK = 16_384
-VALUES_IN_ALL_SEGMENTS = 400_000
+VALUES_IN_ALL_SEGMENTS = 1_600_000
 MOST_SEGMENTS = 1024
 
 
@@ -55,7 +55,7 @@ def run_part(kind: Callable[[Selection, Spec], Study], part: Part[Spec]) -> Meas
     segments = [(group, blocks) for group in range(len(study.groups)) for blocks in _segments(study, group)]
     first, last = (len(segments) * index // part.count for index in (part.index, part.index + 1))
 
-    measurement = Measurement()
+    measurement = Measurement(share=(last - first) / len(segments))
     for group, blocks in segments[first:last]:
         total: list[Tally] = []
         for rows in blocks:

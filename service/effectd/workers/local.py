@@ -115,11 +115,11 @@ class LocalPool:
         except LOSSES:
             self._replace(worker)
             raise WorkerLost from None
-        except TimeoutError:
-            self._replace(worker)
-            raise
         except asyncio.CancelledError:
             self._in_background(self._reclaim(worker, call))
+            raise
+        except BaseException:
+            self._replace(worker)
             raise
         self._idle.put_nowait(worker)
         return cast(Outcome, outcome)
@@ -145,7 +145,7 @@ class LocalPool:
             with suppress(EffectdError):
                 await asyncio.wait_for(call, CANCEL_GRACE_SECONDS)
             self._idle.put_nowait(worker)
-        except (*LOSSES, TimeoutError):
+        except Exception:
             self._replace(worker)
 
     async def close(self) -> None:

@@ -149,6 +149,8 @@ class Track:
 
 @dataclass
 class Measurement:
+    share: float = 1.0
+    """How much of the work this part was."""
     tracks: list[Track] = field(default_factory=list)
     """From the first part only."""
     tallies: list[tuple[int, Tally]] = field(default_factory=list)

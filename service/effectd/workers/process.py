@@ -57,7 +57,9 @@ def execute(function: str, order: object) -> object:
         ) from None
     except STORAGE_FAILURES as error:
         raise storage_error(error) from None
-    except Exception as error:
+    except SystemExit:
+        raise
+    except BaseException as error:  # A panic in Rust code is no Exception.
         logs.log_crash("task_failed", error)
         raise EffectdError(
             Code.INTERNAL, "The computation failed unexpectedly. The service's log says where."

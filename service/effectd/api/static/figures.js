@@ -41,6 +41,7 @@ export async function figure(route, parameters, work) {
 }
 
 const PLAIN_WORDS = {
+  sparse_data: "Part of a curve rests on under 10 rows, so it may be noisy there.",
   average_hides_effect: "Rows respond in opposite directions, so the average curve hides much of the effect. Open “Why rows disagree”.",
 };
 

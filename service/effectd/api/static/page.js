@@ -9,6 +9,7 @@ import { VIEWS, common } from "./views.js";
 const SETTINGS = ["output", "center", "group_by", "other", "method", "sample_size"];
 const FORGOTTEN = { feature: "", output: "", group_by: "", other: "" };
 const MOST_GROUPS = 30;
+const uploaded = {};
 let registry = null;
 let ranked = { key: "" };
 
@@ -39,7 +40,7 @@ function toggleUpload(isOpen) {
 function choose(kind, state) {
   const entries = registry[kind];
   const references = entries.flatMap((entry) => (entry.names.length ? entry.names : [entry.id])).sort();
-  state[kind] ||= references.length === 1 ? references[0] : "";
+  state[kind] ||= references.length === 1 && !readState().model && !readState().dataset ? references[0] : "";
   fillSelect(byId(kind), [["", "Choose…"], ...new Set([...references, state[kind]].filter(Boolean))], state[kind]);
   return entries.find((entry) => entry.id === state[kind] || entry.names.includes(state[kind]));
 }
@@ -96,7 +97,7 @@ function show() {
     if (key !== ranked.key) {
       byId("work").hidden = byId("work").hidden || ranked.pair !== `${model?.id} ${dataset?.id}`;
       ranked = { key: "" };
-      if (!state.model || !state.dataset) return element("p", {}, "Choose or upload a model and a dataset, to see how predictions depend on each feature.");
+      if (!state.model || !state.dataset) return element("p", {}, `Choose or upload ${state.model ? "a dataset" : state.dataset ? "a model" : "a model and a dataset"}, to see how predictions depend on each feature.`);
       const { features } = await (await analyse("summary", common(state), work)).json();
       if (work.isStale()) return [];
       ranked = { key, features, pair: `${model?.id} ${dataset?.id}` };
@@ -118,7 +119,10 @@ for (const name of ["model", "dataset"]) byId(name).onchange = ({ target }) => g
 byId("toggle-upload").onclick = () => toggleUpload(byId("upload").hidden);
 watchUploads(async (kind, name) => {
   registry = null;
-  await go({ ...FORGOTTEN, [kind]: name });
+  // A model from before this visit is unlikely to fit a new dataset.
+  uploaded[kind] = name;
+  const dataset = uploaded.dataset ?? byId("dataset").value;
+  await go({ ...FORGOTTEN, model: uploaded.model, dataset });
   if (kind === "model" && !byId("work").hidden) toggleUpload(false);
 });
 addEventListener("popstate", show);
