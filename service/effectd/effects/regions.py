@@ -4,16 +4,17 @@ Each row has a cell and a vector: its centred ICE line in the only cell, or its 
 Disagreement is the weighted sum of squares of the vectors about their cell's mean.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from effectd.arrays import Array, Floats, Indices, Mask
 from effectd.effects.moments import ratio
-from effectd.jit import vectorised
+from effectd.jit import prefetch, vectorised
 
 MOST_LEVELS = 256
+ROWS_AHEAD = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Split:
     """For a number: rows go left up to here. Infinite if the split parts gaps from values."""
 
 
+Gains = Callable[[Indices], Floats]
 Path = list[tuple[Split, bool]]
 """The splits on the way to a leaf, and whether it lies to the left of each."""
 
@@ -40,9 +42,13 @@ class Disagreement:
         """Takes each cell's mean from these rows' vectors, in place, and gives their sum of squares."""
         return float(_centre(self.vectors, self.cells, self.weights, rows))
 
-    def gains(self, order: Indices) -> Floats:
-        """For centred rows: what a cut after each position in this order removes."""
-        return _gains(self.vectors, self.cells, self.weights, order)
+    def gains_among(self, rows: Indices) -> Gains:
+        """For centred rows: a function from an order of them to what a cut after each position removes."""
+        totals, counts = (
+            np.bincount(self.cells[rows], self.weights[rows]).astype(np.float64),
+            np.bincount(self.cells[rows]),
+        )
+        return lambda order: _gains(self.vectors, self.cells, self.weights, order, totals, counts)
 
 
 @vectorised
@@ -62,21 +68,17 @@ def _centre(vectors: Floats, cells: Indices, weights: Floats, rows: Indices) -> 
 
 
 @vectorised
-def _gains(vectors: Floats, cells: Indices, weights: Floats, order: Indices) -> Floats:
-    count = cells.max() + 1
-    sums, totals, left, removed = (
-        np.zeros((count, vectors.shape[1])),
-        np.zeros(count),
-        np.zeros(count),
-        np.zeros(count),
-    )
-    remaining = np.zeros(count, np.int64)
-    for row in order:
-        totals[cells[row]] += weights[row]
-        remaining[cells[row]] += 1
+def _gains(vectors: Floats, cells: Indices, weights: Floats, order: Indices, totals: Floats, counts: Indices) -> Floats:
+    sums, remaining = np.zeros((len(totals), vectors.shape[1])), counts.copy()
+    left, removed = np.zeros(len(totals)), np.zeros(len(totals))
     gains, gain = np.empty(len(order)), 0.0
     for position in range(len(order)):
-        row = order[position]
+        # Rows come in a feature's order, which is all over memory.
+        row, coming = order[position], order[min(position + ROWS_AHEAD, len(order) - 1)]
+        prefetch(cells, coming)
+        prefetch(weights, coming)
+        for index in range(0, vectors.shape[1] + 7, 8):
+            prefetch(vectors, coming * vectors.shape[1] + index)
         cell, weight, squares = cells[row], weights[row], 0.0
         running, vector = sums[cell], vectors[row]
         for index in range(len(vector)):
@@ -94,7 +96,7 @@ def _gains(vectors: Floats, cells: Indices, weights: Floats, order: Indices) -> 
 def warm_kernels() -> None:
     one = Disagreement(np.zeros((1, 1)), np.zeros(1, np.intp), np.ones(1))
     one.centre(one.cells)
-    one.gains(one.cells)
+    one.gains_among(one.cells)(one.cells)
 
 
 class Grower:
@@ -104,7 +106,9 @@ class Grower:
         """`features` gives each candidate's values, and whether it is categorical."""
         self._disagreement, self._features, self._min_rows = disagreement, features, min_rows
         self._min_gain = min_gain
-        self._orders = {name: np.argsort(values) for name, (values, is_level) in features.items() if not is_level}
+        self._orders = {
+            name: np.argsort(values).astype(np.int32) for name, (values, is_level) in features.items() if not is_level
+        }
 
     def leaves(self, depth: int, floor: float) -> list[Path]:
         """`floor` is the disagreement per row that rounding alone can make."""
@@ -119,10 +123,10 @@ class Grower:
         rows = np.flatnonzero(inside)
         if depth == 0 or len(rows) < 2 * self._min_rows or self._disagreement.centre(rows) < least:
             return [[]]
-        best = None
+        best, gains_in = None, self._disagreement.gains_among(rows)
         for name in self._features:
             # The margin keeps the first of two equal splits, whatever the output's scale.
-            if (split := self._best_split(name, inside, rows)) and split.gain > (
+            if (split := self._best_split(name, inside, rows, gains_in)) and split.gain > (
                 best.gain * (1 + 1e-6) if best else least
             ):
                 best = split
@@ -134,26 +138,27 @@ class Grower:
             for path in self._grow(inside & (best.goes_left == is_left), depth - 1, least)
         ]
 
-    def _best_split(self, name: str, inside: Mask, rows: Indices) -> Split | None:
+    def _best_split(self, name: str, inside: Mask, rows: Indices, gains_in: Gains) -> Split | None:
         values, is_categorical = self._features[name]
         gaps = np.isnan(values)
         if is_categorical:
             levels = np.where(gaps, -1, values)
             candidates = [(keys, rows[np.argsort(keys[rows])]) for keys in self._level_keys(levels, rows)]
         else:
-            order = self._orders[name][inside[self._orders[name]]]
-            candidates = [(np.where(gaps, np.inf, values), order)]
-            if gap_count := int(gaps[rows].sum()):
-                candidates.append((np.where(gaps, -np.inf, values), np.roll(order, gap_count)))
+            order = self._orders[name].astype(np.intp)
+            order = order if len(rows) == len(order) else order.compress(inside.take(order))
+            candidates = [(values, order)]
+            if gap_count := np.count_nonzero(gaps & inside):
+                ends = (np.inf, order), (-np.inf, np.roll(order, gap_count))
+                candidates = [(np.where(gaps, end, values), arranged) for end, arranged in ends]
         best = None
         for keys, order in candidates:
             ordered = keys[order]
-            allowed = np.flatnonzero(ordered[1:] != ordered[:-1])
-            allowed = allowed[(allowed >= self._min_rows - 1) & (allowed < len(order) - self._min_rows)]
-            if not len(allowed):
+            first, last = self._min_rows - 1, len(order) - self._min_rows
+            gains = gains_in(order)[first:last] * (ordered[first:last] != ordered[first + 1 : last + 1])
+            if not gains.max() > 0:
                 continue
-            gains = self._disagreement.gains(order)[allowed]
-            cut = allowed[np.argmax(gains >= gains.max() * (1 - 1e-9))]
+            cut = first + np.argmax(gains >= gains.max() * (1 - 1e-9))
             if best is None or gains.max() > best.gain * (1 + 1e-9):
                 threshold = None if is_categorical else _readable(ordered[cut], ordered[cut + 1])
                 best = Split(name, float(gains.max()), keys <= ordered[cut], threshold)

@@ -6,7 +6,6 @@ from itertools import pairwise
 from effectd.formats import Json
 from effectd.formats.records import region_title
 from effectd.formats.style import (
-    GREY,
     HEIGHT,
     METHOD_NAMES,
     WIDTH,
@@ -116,7 +115,8 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
 
     layers = []
     if lines:
-        faint = {"type": "line", "strokeWidth": 0.8, "opacity": 0.22 if len(lines) <= 60 else 0.12}
+        # Unlike `opacity`, this needs no layer for each line in a PNG.
+        faint = {"type": "line", "strokeWidth": 0.8, "strokeOpacity": 0.22 if len(lines) <= 60 else 0.12}
         layers.append(
             {**layer(lines, faint, **place, detail={"field": "line"}), "transform": [{"flatten": ["x", "y"]}]}
         )
@@ -157,7 +157,7 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -
             counts[point] += count
     x = {**x, "title": number("x", first["feature"])["title"]}
     y = number("rows", "data", axis={"labels": False, "ticks": False, "grid": False, "domain": False})
-    mark = {"type": "bar", "color": GREY, "opacity": 0.6}
+    mark = {"type": "bar", "color": "#b9bcc1"}
     if first["kind"] == "categorical":
         is_crowded = max(len(str(point)) for point in grid) * len(grid) > 50
         x["axis"] = {"labelAngle": -40 if is_crowded else 0, "labelLimit": 130}
@@ -176,7 +176,7 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -
         x["axis"] = {"grid": False, "tickCount": TICKS}
         bars = layer(
             spans,
-            {**mark, "type": "rect", "stroke": GREY, "strokeWidth": 1.5},
+            {**mark, "type": "rect", "stroke": mark["color"], "strokeWidth": 1.5},
             x=x,
             x2={"field": "to"},
             y=y,

@@ -43,7 +43,7 @@ def as_chart(analysis: str, result: Json) -> Json:
         "padding": 10,
         "columns": 2 if len(panels) == 4 else max(3, math.isqrt(len(panels) // 2)),
         "concat": panels,
-        "resolve": {"scale": dict.fromkeys(("color", "opacity", "xOffset", "yOffset"), "independent")},
+        "resolve": {"scale": dict.fromkeys(("color", "fillOpacity", "xOffset", "yOffset"), "independent")},
     }
 
 

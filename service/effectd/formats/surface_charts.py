@@ -51,7 +51,7 @@ def _panel(surface: Json, parameters: Json) -> Json:
     note = f"{group}{surface['rows_used']:,} rows" + (
         "" if all(c["has_rows"] for c in cells) else " · greyed cells hold no rows"
     )
-    tiles = layer(cells, {"type": "rect"}, **x, **y, color=color, opacity=opacity)
+    tiles = layer(cells, {"type": "rect"}, **x, **y, color=color, fillOpacity=opacity)
     return {"title": title(heading, note), "width": WIDTH, "height": 300, "view": {"fill": "#c4c7cc"}, **tiles}
 
 

@@ -12,7 +12,7 @@ from effectd.models.model import LoadedModel
 from effectd.models.recipe import Points
 from effectd.schemas.requests import Scale
 from effectd.tables.table import Table
-from effectd.tables.variables import Variable, plain_variable
+from effectd.tables.variables import Variable, plain_variable, without_copying
 
 Settings = Mapping[str, Floats]
 
@@ -65,8 +65,7 @@ class Evaluator:
         return pick
 
     def _encode_rows(self, rows: Indices) -> Points:
-        # Rows ascend, and a run of them needs no copy.
-        taken = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
+        taken = without_copying(rows)
         return self._encode({name: feature.values(taken) for name, feature in self._features.items()})
 
     @np.errstate(invalid="ignore", over="ignore")

@@ -15,6 +15,12 @@ Rows = Indices | slice
 ALL = slice(None)
 
 
+def without_copying(ascending: Indices) -> Rows:
+    """A run of rows as a slice."""
+    is_run = len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending)
+    return slice(ascending[0], ascending[-1] + 1) if is_run else ascending
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str

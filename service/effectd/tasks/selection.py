@@ -16,7 +16,7 @@ from effectd.models.evaluator import Evaluator, Pairing
 from effectd.models.links import CLIP
 from effectd.settings import Limits
 from effectd.tables.conditions import Rule
-from effectd.tables.variables import ALL, Rows
+from effectd.tables.variables import ALL, Rows, without_copying
 from effectd.tasks.groups import subsets_of
 from effectd.workers.messages import Scope, Screen, Subset, Track
 
@@ -195,8 +195,8 @@ class Selection:
 
     def feature_values(self, rows: Indices, without: str = "") -> dict[str, tuple[Floats, bool]]:
         """Each feature's values, and whether it is categorical."""
-        features = self.pairing.features.items()
-        return {name: (bound.values(rows), bound.kind == "categorical") for name, bound in features if name != without}
+        features, taken = self.pairing.features.items(), without_copying(rows)
+        return {name: (bound.values(taken), bound.kind == "categorical") for name, bound in features if name != without}
 
     @cached_property
     def _rows_for_warnings(self) -> Indices:
