@@ -22,7 +22,7 @@ TOLERANCE = 1e-4
 
 def compare(name, targets, service, cases, first=None):
     """Each case is our call, the numbers in its answer, and a function from the answer to the peers."""
-    ours, theirs, gaps = 0.0, defaultdict(float), []
+    ours, theirs, gaps = 0.0, defaultdict(float), defaultdict(list)
     for call, numbers, make_peers in cases:
         time.sleep(0.3)  # The peers' idle threads spin for a while.
         seconds, answer = timed(call)
@@ -33,11 +33,15 @@ def compare(name, targets, service, cases, first=None):
             if values is not None:
                 own = np.array(numbers(answer))
                 # The gap is against the size of the values, or 1 for the targets' unit scale.
-                gaps.append((np.abs(own - values).max() / max(np.abs(own).max(), 1), peer))
+                gaps[peer].extend(np.abs(own - values).ravel() / max(np.abs(own).max(), 1))
     ratio = min(theirs.values()) / ours
     verdict = "aim" if ratio >= targets[1] else "met" if ratio >= targets[0] else "MISSED"
-    differing = sorted({peer for gap, peer in gaps if not gap < TOLERANCE})
-    agreeing = [gap for gap, peer in gaps if peer not in differing]
+    agreeing = [gap for found in gaps.values() for gap in found if gap < TOLERANCE]
+    differing = "".join(
+        f"; {peer} DIFFERS at {len(over)} of {len(found)} points, by {max(over):.0e}"
+        for peer, found in gaps.items()
+        if (over := [gap for gap in found if not gap < TOLERANCE])
+    )
     row(
         name,
         ms(ours / len(cases)),
@@ -48,7 +52,7 @@ def compare(name, targets, service, cases, first=None):
         f"{ratio:.3g}×",
         f"{targets[0]:g} / {targets[1]:g}: {verdict}",
         f"{max(memory_mb(worker.pid, 'VmHWM') for worker in service.workers()):.0f}",
-        (f"{max(agreeing):.0e}" if agreeing else "not compared") + "".join(f"; {peer} DIFFERS" for peer in differing),
+        (f"{max(agreeing):.0e}" if agreeing else "not compared") + differing,
     )
 
 

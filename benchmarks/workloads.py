@@ -163,7 +163,10 @@ def catalogue(table, y):
         "ReLU network, scikit-learn": (relu, lambda: plain(_mlp(), table, y)),
         "One-hot, logistic regression": (linear, lambda: encoded(LogisticRegression(), table, y, True)),
         "One-hot, linear regression": (linear, lambda: encoded(LinearRegression(), table, y, False)),
-        "SVC, 4,000 rows": (other, lambda: plain(make_pipeline(StandardScaler(), SVC()), table, two, 4000, 1000)),
+        "SVC, 4,000 rows": (
+            other,
+            lambda: plain(make_pipeline(StandardScaler(), SVC(probability=True)), table, two, 4000, 1000),
+        ),
         "Nearest neighbours, 4,000 rows": (
             other,
             lambda: plain(make_pipeline(StandardScaler(), KNeighborsRegressor()), table, y, 4000, 1000),

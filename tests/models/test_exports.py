@@ -21,7 +21,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, PolynomialFeatures, StandardScaler
-from sklearn.svm import SVR
+from sklearn.svm import SVC, SVR
 from xgboost import XGBClassifier, XGBRegressor
 
 from tests.support import oracle
@@ -385,6 +385,17 @@ def test_an_embedding_behind_a_wrap_of_negative_codes_is_categorical(service):
         pytest.approx([5, 6, 9]),
         {"unknown_category"},
     )
+
+
+def test_a_binary_svc_is_flagged_for_its_inverted_scores(service):
+    model = SVC(kernel="linear").fit(TABLE.to_numpy(), 1 * (TABLE.a > 0))
+    content = export(model, TABLE)
+    plain = service.effect(service.pair(content, TABLE, feature_names=list(TABLE)), feature="a")
+    assert plain["values"][0] > 0 > plain["values"][-1] and codes(plain) == {"inverted_scores"}
+    righted = service.effect(
+        service.pair(content, TABLE, feature_names=list(TABLE), classes=[1, 0]), feature="a", output="1"
+    )
+    assert righted["values"] == pytest.approx(-np.array(plain["values"])) and not codes(righted)
 
 
 def one_input(body, shape="N,1", output="float[N,1] y"):

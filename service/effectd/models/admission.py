@@ -20,7 +20,15 @@ from effectd.models.links import TWO_FROM_ONE, apply_link
 from effectd.models.probes import probe_rows
 from effectd.models.recipe import Batching, Columns, EngineName, Input, Link, Points, Recipe
 from effectd.models.session import RuntimeFailure, Session, feed_of
-from effectd.models.signature import choose_output, class_labels, fixed_batch, read_inputs, scores_graph, with_batching
+from effectd.models.signature import (
+    choose_output,
+    class_labels,
+    fixed_batch,
+    has_inverted_scores,
+    read_inputs,
+    scores_graph,
+    with_batching,
+)
 from effectd.models.unlinking import unlink
 from effectd.schemas.registry import Feature, ModelDescription, ModelMetadata
 
@@ -80,6 +88,7 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
         classifier=classifier,
         engine=engine,
         engine_reason=reason,
+        inverted_scores=has_inverted_scores(graph) and not metadata.classes,
     )
     return Recipe(
         description=description,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 from typing import Any
@@ -33,7 +33,8 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
             case AttributeProto.FLOATS:
                 return np.array(found.floats, np.float32)
             case AttributeProto.STRINGS:
-                return [text.decode() for text in found.strings]
+                # A large forest repeats a few words millions of times.
+                return list(map(cache(bytes.decode), found.strings))
             case AttributeProto.STRING:
                 return found.s.decode()
             case AttributeProto.TENSOR:
@@ -110,7 +111,11 @@ class Graph:
         node = self.producers.get(name)
         if node is not None and node.op_type == "Constant" and node.attribute:
             return np.asarray(attribute(node, node.attribute[0].name))
-        return None
+        if node is None or node.op_type not in ("Identity", "Cast", "Transpose"):
+            return None
+        if (value := self.constant(node.input[0])) is not None and node.op_type == "Cast":
+            return value.astype(helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
+        return value.transpose(attribute(node, "perm")) if value is not None and node.op_type == "Transpose" else value
 
     def ending_at(self, output: str) -> "Graph":
         return replace(self, output=output)

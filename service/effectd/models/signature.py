@@ -8,6 +8,7 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from effectd.errors import quoted, suggestion
 from effectd.models.graph import Graph, attribute, invalid_model
 from effectd.models.recipe import Batching, Input
+from effectd.models.unlinking import changes_nothing
 from effectd.schemas.registry import ModelMetadata
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
@@ -154,6 +155,14 @@ def class_labels(model: ModelProto, output: str, width: int) -> list[str] | None
             if len(set(texts)) == width:
                 return texts
     return None
+
+
+def has_inverted_scores(graph: Graph) -> bool:
+    """For two classes and no probabilities, SVMClassifier gives the winner the lower score."""
+    node = next((node for node in reversed(graph.nodes) if not changes_nothing(node)), None)
+    if node is None or node.op_type != "SVMClassifier":
+        return False
+    return len(attribute(node, "vectors_per_class", [])) == 2 and attribute(node, "prob_a") is None
 
 
 def with_batching(graph: Graph, inputs: list[Input], batching: Batching) -> Graph:

@@ -22,14 +22,18 @@ POST_TRANSFORMS: dict[str | int, tuple[Link, ...]] = {
 SCORE_OPERATORS = frozenset(
     {"TreeEnsembleClassifier", "TreeEnsembleRegressor", "TreeEnsemble", "LinearClassifier", "LinearRegressor"}
 )
-RESHAPING = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"})
+RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze"})
 # No kinks among these, so agreement on probe rows holds for all rows.
 SMOOTH = RESHAPING | {"Constant", "Mul", "Sub", "Div", "Concat", "Normalizer", "ReduceSum"}
 
 
-def only_reshapes(node: NodeProto) -> bool:
+def changes_nothing(node: NodeProto) -> bool:
     is_float_cast = node.op_type == "Cast" and attribute(node, "to") in (TensorProto.FLOAT, TensorProto.DOUBLE)
-    return is_float_cast or node.op_type in RESHAPING
+    return is_float_cast or node.op_type == "Identity"
+
+
+def only_reshapes(node: NodeProto) -> bool:
+    return changes_nothing(node) or node.op_type in RESHAPING
 
 
 def unlink(graph: Graph) -> tuple[Graph, tuple[Link, ...]] | None:
@@ -40,7 +44,8 @@ def unlink(graph: Graph) -> tuple[Graph, tuple[Link, ...]] | None:
             raw, links = graph.ending_at(node.input[0]), LINK_OPERATORS[node.op_type]
         elif node.op_type in SCORE_OPERATORS:
             links = POST_TRANSFORMS.get(attribute(node, "post_transform", "NONE"), ())
-            plain = _as_plain_regressor(node)
+            is_plain = "Classifier" not in node.op_type and "identity" in links
+            plain = node if is_plain else _as_plain_regressor(node)
             raw = graph.with_nodes([plain]).ending_at(plain.output[0])
         elif node.op_type in SMOOTH or only_reshapes(node):
             after.add(node.op_type)

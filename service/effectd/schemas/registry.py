@@ -84,6 +84,9 @@ class ModelDescription(BaseModel):
     classifier: bool
     engine: str = Field(examples=["trees"])
     engine_reason: str = Field(description="Why this engine was chosen.")
+    inverted_scores: bool = Field(
+        False, description="Each class's column scores the other class, as a binary SVC's do."
+    )
 
 
 class Column(BaseModel):

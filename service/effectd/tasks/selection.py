@@ -188,6 +188,12 @@ class Selection:
             if count:
                 outcome = "They are skipped." if flaw.skips else "It scores them as it does any unknown category."
                 warnings.append((flaw.code, f"{count} row(s) {flaw.detail}. {outcome}"))
+        if self.pairing.model.recipe.description.inverted_scores:
+            detail = (
+                "In this export a class's score falls as that class wins. Read the other `output`, register the model "
+                "with `classes` in reverse order, or train it with probability=True."
+            )
+            warnings.append(("inverted_scores", detail))
         if self.pairing.model.clips(self.scope.scale):
             detail = f"The graph has no link to undo, so `scale={self.scope.scale}` clips predictions at {CLIP:g}."
             warnings.append(("scale_clipped", detail))

@@ -82,13 +82,13 @@ def _gap_flags(node: NodeProto, count: int) -> Mask:
 
 def _read_opset_1(node: NodeProto) -> _Nodes:
     trees, ids = attribute(node, "nodes_treeids"), attribute(node, "nodes_nodeids")
-    modes = np.array([MODES[mode] for mode in attribute(node, "nodes_modes")])
+    modes = np.fromiter(map(MODES.__getitem__, attribute(node, "nodes_modes")), np.int8)
     if min(trees.min(), ids.min()) < 0 or max(trees.max(), ids.max()) >= 2**31:
         raise ValueError
     keys = trees << 32 | ids
     order = np.argsort(keys, kind="stable")
     roots = np.flatnonzero(np.diff(trees, prepend=-1))
-    if (np.diff(keys[order]) == 0).any() or len(roots) != len(np.unique(trees)):
+    if (np.diff(keys[order]) == 0).any() or len(roots) != len(np.unique(trees[roots])):
         raise ValueError
 
     def position(tree: Array, node_id: Array) -> Indices:
@@ -199,7 +199,7 @@ def _depth(raw: _Nodes) -> int:
     seen = np.zeros(len(raw.modes), bool)
     level, depth = raw.roots, 0
     while len(level):
-        if seen[level].any() or len(np.unique(level)) < len(level):
+        if seen[level].any() or not np.diff(np.sort(level)).all():
             raise Unsupported("its trees share nodes")
         seen[level] = True
         splits = level[raw.modes[level] != LEAF]

@@ -9,6 +9,7 @@ from effectd.arrays import Array, Floats
 from effectd.models.engines import Unsupported
 from effectd.models.graph import Graph, attribute, reads
 from effectd.models.lineage import batch_norm
+from effectd.models.unlinking import changes_nothing
 
 LINEAR_OPERATORS = frozenset({"MatMul", "Gemm", "LinearRegressor"})
 
@@ -40,6 +41,8 @@ def read_layers(graph: Graph, first: NodeProto, width: int) -> list[Layer]:
         layers.append(layer)
         width = len(layer.bias)
         following = only_reader(reader.output[0]) if reader and reader.op_type == "Relu" else None
+        while following and changes_nothing(following):
+            following = only_reader(following.output[0])
     if not layers:
         raise Unsupported(f"its {first.op_type} node is not a layer with fixed weights")
     return layers
@@ -76,7 +79,7 @@ def _per_unit(values: Array | None, units: int) -> Floats | None:
 
 def _fold(graph: Graph, layer: Layer, node: NodeProto) -> Layer | None:
     """The layer with a following affine step folded in."""
-    if node.op_type == "Identity":
+    if changes_nothing(node):
         return Layer(layer.weights, layer.bias, node.output[0])
     if node.op_type == "BatchNormalization":
         try:
