@@ -29,7 +29,7 @@ openapi: $(VENV)/has-test
 	$(BIN)/python -m tests.support.openapi
 
 wheel-check: $(VENV)/has-effectd
-	$(BIN)/python .ci/check_wheel.py
+	$(BIN)/python .ci/check_wheel.py $(ARGS)
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \

@@ -12,10 +12,11 @@ from effectd.errors import EffectdError
 from effectd.models.admission import admit
 from effectd.models.engines import Unsupported, trees
 from effectd.models.engines.forest import read_forest
-from effectd.models.graph import parse_model
+from effectd.models.engines.layers import read_layers
+from effectd.models.graph import Graph, parse_model
 from effectd.models.model import LoadedModel
 from effectd.schemas.registry import ModelMetadata
-from tests.support.graphs import model_of, random_trees, tensor, tree_model
+from tests.support.graphs import from_text, model_of, random_trees, tensor, tree_model
 
 WIDTH = 4
 MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]
@@ -171,6 +172,38 @@ def test_networks(seed, dtype, widths, activation, ending):
     assert_agrees(
         content, "dense", lambda shape: (random.normal(size=shape).round(1) * 2).astype(dtype), random, tolerance
     )
+
+
+def test_a_sentinel_on_the_grid_does_not_drown_a_networks_other_points():
+    random = np.random.default_rng(0)
+    weights = [
+        numpy_helper.from_array(np.float32(random.normal(size=shape)), name)
+        for name, shape in (("u", (WIDTH, 9)), ("v", (9, 1)))
+    ]
+    nodes = [helper.make_node(*node) for node in (("MatMul", "xu", "z"), ("Relu", "z", "h"), ("MatMul", "hv", "y"))]
+    content = model_of(nodes, [tensor("x", np.float32, [None, WIDTH])], [tensor("y", np.float32, None)], weights)
+    rows, points = np.float32(random.normal(size=(20, WIDTH))), np.float32([-999_999, 0, 0.1, 0.2, 0.3, 0.4, 0.5])
+    found = load(content).sweep({0: points}, (0,), "response")(list(rows.T))[0, -1]
+    rows[:, 0] = points[-1]
+    np.testing.assert_allclose(found, onnxruntime.InferenceSession(content).run(None, {"x": rows})[0][:, 0], atol=1e-5)
+
+
+def test_casts_between_layers_do_not_end_the_fast_path():
+    graph = Graph.of(
+        parse_model(
+            from_text("""g (float[N,1] x) => (float[N,1] y) {
+        stored = Constant <value = float[1,1] {2}> ()
+        w = Cast <to = 1> (stored)
+        a = MatMul (x, w)
+        b = Cast <to = 1> (a)
+        c = Relu (b)
+        d = Cast <to = 1> (c)
+        y = MatMul (d, w) }"""),
+            {},
+        ),
+        "y",
+    )
+    assert [layer.output for layer in read_layers(graph, graph.producers["a"], 1)] == ["b", "y"]
 
 
 def small_trees(seed):

@@ -28,7 +28,7 @@ class Scorer:
             }
         )
         feed = {
-            name: (table[columns].fillna("") if self.types[name] is object else table[columns])
+            name: (table[columns].astype(object).fillna("") if self.types[name] is object else table[columns])
             .to_numpy()
             .astype(self.types[name])
             for name, columns in self.inputs.items()

@@ -41,10 +41,13 @@ def frequent_levels(counts: Array, size: int) -> Indices:
     return np.sort(ranked[counts[ranked] > 0])
 
 
+def bin_ends(ordered: Floats, bins: int) -> Floats:
+    """The values of rank ⌈n·k/bins⌉ (Apley and Zhu 2020), repeats included."""
+    return ordered[-(-len(ordered) * np.arange(1, bins + 1) // bins) - 1]
+
+
 def rank_edges(ordered: Floats, bins: int) -> Floats:
-    """The minimum, and the values of rank ⌈n·k/bins⌉ (Apley and Zhu 2020)."""
-    ranks = -(-len(ordered) * np.arange(1, bins + 1) // bins)
-    return np.unique(ordered[np.append(0, ranks - 1)])
+    return np.union1d(ordered[:1], bin_ends(ordered, bins))
 
 
 def ale_edges(ordered: Floats, bins: int) -> tuple[Floats, bool]:

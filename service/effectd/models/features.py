@@ -4,8 +4,8 @@ from collections import Counter
 
 from effectd.errors import quoted, suggestion
 from effectd.models.graph import invalid_model
-from effectd.models.lineage import SlotFacts
 from effectd.models.recipe import Input
+from effectd.models.traces import SlotFacts
 from effectd.schemas.registry import Feature, ModelMetadata, OneHot
 from effectd.tables.names import NameIndex
 

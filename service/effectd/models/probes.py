@@ -7,8 +7,8 @@ import numpy as np
 from effectd.arrays import Array, Floats
 from effectd.models.encoding import as_columns, encode_known_levels, encode_numbers
 from effectd.models.graph import TREE_OPERATORS, attribute
-from effectd.models.lineage import Lineage
 from effectd.models.recipe import Columns, Points
+from effectd.models.traces import Lineage
 from effectd.schemas.registry import Feature
 
 NODES_SAMPLED = 20_000

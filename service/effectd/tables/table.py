@@ -57,7 +57,6 @@ def write_column(file: BinaryIO, cells: Cells) -> StoredColumn:
 class MappedColumn:
     def __init__(self, stored: StoredColumn, content: Array) -> None:
         self.name, self.kind = stored.name, stored.kind
-        self.has_numbers = stored.numbers is not None
         self._stored, self._content = stored, content
 
     def numbers(self, purpose: str) -> Floats:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from effectd.arrays import Floats
-from effectd.effects.grids import distinct_counts, rank_edges
+from effectd.effects.grids import bin_ends, distinct_counts, rank_edges
 from effectd.errors import Code, EffectdError
 from effectd.schemas.requests import MOST_PLAIN_NUMBERS
 from effectd.tables.conditions import Rule
@@ -35,7 +35,7 @@ def subsets_of(variable: Variable, values: Floats, bins: int, most: int) -> list
 
 def _binned(name: str, ordered: Floats, bins: int) -> list[Subset]:
     # A value that fills a whole bin at either end becomes a group of its own.
-    ends = ordered[-(-len(ordered) * np.arange(1, bins + 1) // bins) - 1]
+    ends = bin_ends(ordered, bins)
     edges = rank_edges(ordered, bins)
     if ends[0] == ordered[0]:
         edges = np.append(ordered[0], edges)

@@ -162,24 +162,26 @@ class Selection:
             sampled = self.sample[members]
             rows = sampled if usable.all() else sampled[usable[members]]
             if len(rows):
-                warnings = self._explain(flaws, members)
+                warnings = self._explain(flaws, members) + self._cautions()
                 if len(rows) < FEWEST_ROWS and subset.rules:
                     warnings.append(("sparse_data", f"This group rests on only {len(rows)} row(s)."))
                 weight = len(rows) if self._weights is None else self._weights[rows].sum()
                 groups.append(Group(subset, rows, len(sampled) - len(rows), warnings, float(weight)))
             elif len(sampled):
-                reasons = " ".join(detail for _, detail in self._explain([f for f in flaws if f.skips], members))
+                reasons = self._why_skipped(flaws, members)
                 lost.append(("empty_group", f"The group {subset.label!r} has no usable row and is left out. {reasons}"))
         if not groups:
-            reasons = " ".join(detail for _, detail in self._explain([flaw for flaw in flaws if flaw.skips], ALL))
             raise EffectdError(
                 Code.NO_USABLE_ROWS,
-                f"No row can be used. {reasons} Correct the table, "
+                f"No row can be used. {self._why_skipped(flaws, ALL)} Correct the table, "
                 "or set `filter`, `grid` or the model's `accepts_missing`.",
             )
         for group in groups:
             group.warnings.extend(lost)
         return groups
+
+    def _why_skipped(self, flaws: list[Flaw], members: Indices | slice) -> str:
+        return " ".join(detail for _, detail in self._explain([flaw for flaw in flaws if flaw.skips], members))
 
     def _explain(self, flaws: list[Flaw], members: Indices | slice) -> list[tuple[str, str]]:
         warnings = []
@@ -188,6 +190,10 @@ class Selection:
             if count:
                 outcome = "They are skipped." if flaw.skips else "It scores them as it does any unknown category."
                 warnings.append((flaw.code, f"{count} row(s) {flaw.detail}. {outcome}"))
+        return warnings
+
+    def _cautions(self) -> list[tuple[str, str]]:
+        warnings = []
         if self.pairing.model.recipe.description.inverted_scores:
             detail = (
                 "In this export a class's score falls as that class wins. Read the other `output`, register the model "

@@ -40,7 +40,9 @@ def prepare(settings: Settings) -> None:
         import resource
 
         # Unlike the limit on address space, this one leaves out mapped tables.
-        resource.setrlimit(resource.RLIMIT_DATA, (settings.worker_memory_bytes, settings.worker_memory_bytes))
+        ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        if ceiling == resource.RLIM_INFINITY or settings.worker_memory_bytes < ceiling:
+            resource.setrlimit(resource.RLIMIT_DATA, (settings.worker_memory_bytes, ceiling))
 
 
 def execute(function: str, order: object) -> object:

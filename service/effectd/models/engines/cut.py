@@ -11,9 +11,9 @@ from onnx import NodeProto
 from effectd.arrays import Array, Floats, Indices
 from effectd.models.engines import Unsupported
 from effectd.models.graph import Graph
-from effectd.models.lineage import Lineage
 from effectd.models.recipe import Columns, Input, Points, point_count
 from effectd.models.session import Session, feed_of
+from effectd.models.traces import Lineage
 from effectd.models.unlinking import only_reshapes
 
 

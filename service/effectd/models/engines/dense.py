@@ -14,6 +14,7 @@ from effectd.models.recipe import Columns, Points
 FEWEST_POINTS_FOR_HINGES = 6
 WIDEST_THIRD_LAYER = 16
 HINGE_ROWS = 256
+FARTHEST_START = 32
 
 
 class DenseEngine:
@@ -32,8 +33,7 @@ class DenseEngine:
 
     def sweep(self, points: Points) -> Sweep:
         changed, values = self._front.on_points(points)
-        is_line = len(changed) == 1 and values.shape[1] >= FEWEST_POINTS_FOR_HINGES and np.isfinite(values).all()
-        if len(self._layers) > 1 and is_line:
+        if len(self._layers) > 1 and len(changed) == 1 and self._suits_hinges(int(changed[0]), values[0]):
             return self._along_hinges(points, int(changed[0]), values[0])
         first = self._layers[0]
         # A linear model is cheap enough to sum in float64.
@@ -48,6 +48,13 @@ class DenseEngine:
             return _as_sweep(np.stack([self._after_first.on_matrix(by_row + point) for point in by_point]))
 
         return score
+
+    def _suits_hinges(self, column: int, values: Array) -> bool:
+        """Steps are measured from the lowest point, so one far below the rest, such as -999999, would drown them."""
+        if len(values) < FEWEST_POINTS_FOR_HINGES or not np.isfinite(values).all():
+            return False
+        sizes = np.abs(values.astype(np.float64)) * np.abs(self._layers[0].weights[column]).max()
+        return bool(sizes[values.argmin()] <= FARTHEST_START * max(sizes.min(), 1))
 
     def _rows(self, columns: Columns, points: Points, changed: Array | int, value: float) -> Array:
         rows = np.array(self._front.on_rows(columns, points).T, self._dtype)

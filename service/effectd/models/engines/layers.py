@@ -8,7 +8,7 @@ from onnx import NodeProto
 from effectd.arrays import Array, Floats
 from effectd.models.engines import Unsupported
 from effectd.models.graph import Graph, attribute, reads
-from effectd.models.lineage import batch_norm
+from effectd.models.trace_rules import batch_norm
 from effectd.models.unlinking import changes_nothing
 
 LINEAR_OPERATORS = frozenset({"MatMul", "Gemm", "LinearRegressor"})

@@ -6,17 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
 import httpx
 import orjson
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from effectd.formats import images
-from effectd.formats.records import as_records
-from effectd.formats.render import as_chart, render
-from effectd.schemas import results
+from effectd.client.results import Checks, Drawable, Effects, Interactions, Regions, Summary, Surfaces
 from effectd.schemas.operations import Info, Job, Problem
 from effectd.schemas.registry import Dataset, FeatureInfo, Model, Page
 from effectd.schemas.requests import Center, Format, Method, Scale
@@ -28,7 +25,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 File = str | os.PathLike[str] | bytes
 Texts = str | Sequence[str]
 Entry = TypeVar("Entry", Model, Dataset)
-R = TypeVar("R", bound="Drawable")
+R = TypeVar("R", bound=Drawable)
 QUICKEST_POLL, SLOWEST_POLL = 0.05, 0.5
 
 
@@ -63,50 +60,6 @@ class Options(TypedDict, total=False):
     min_gain: float
     top: int
     tolerance: float
-
-
-class Drawable(BaseModel):
-    analysis: ClassVar[str]
-
-    def to_frame(self) -> "pandas.DataFrame":
-        """The records of `format=rows`. Needs pandas."""
-        import pandas
-
-        return pandas.DataFrame(as_records(self.analysis, self.model_dump()))
-
-    def to_chart(self) -> dict[str, Any]:
-        """A Vega-Lite specification."""
-        return as_chart(self.analysis, self.model_dump())
-
-    def to_image(self, form: Literal["svg", "png"] = "png") -> bytes:
-        return images.draw(render(self.analysis, self.model_dump(), form), form)
-
-    def _repr_svg_(self) -> str:
-        return self.to_image("svg").decode()
-
-
-class Effects(results.EffectsResult, Drawable):
-    analysis = "effects"
-
-
-class Summary(results.SummaryResult, Drawable):
-    analysis = "summary"
-
-
-class Surfaces(results.SurfacesResult, Drawable):
-    analysis = "surfaces"
-
-
-class Interactions(results.InteractionsResult, Drawable):
-    analysis = "interactions"
-
-
-class Regions(results.RegionsResult, Drawable):
-    analysis = "regions"
-
-
-class Checks(results.ChecksResult, Drawable):
-    analysis = "checks"
 
 
 class Client:
