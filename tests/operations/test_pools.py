@@ -35,7 +35,7 @@ def stack(request, needs_redis, tmp_path_factory):
         if "celery" in request.param:
             settings["broker_url"] = redis.url
             node = running.enter_context(Node(folder, **settings))
-        service = running.enter_context(Service(folder, "--demo" if node is None else "--host=127.0.0.1", **settings))
+        service = running.enter_context(Service(folder, "--demo", **settings))
         service.pool, service.settings = node or service, settings
         yield service
 
@@ -85,6 +85,7 @@ def test_every_analysis_gives_what_the_plain_service_gives(stack, service):
 
 
 def test_the_registry_contract(stack):
+    assert stack.http.get("/v1/models/demo").is_success
     created = stack.upload("dataset", b"z\n1\n", "näme with spaces")
     assert (created.status_code, stack.upload("dataset", b"z\n1\n").status_code) == (201, 200)
     assert created.json() in stack.http.get("/v1/datasets").json()["items"]

@@ -59,6 +59,8 @@ class Service:
 
     async def _keep_house(self, first_job: Callable[["Service"], Awaitable[None]] | None) -> None:
         await self._pool.start()
+        while not self._pool.ready_workers:  # Celery's may come up later than the service.
+            await asyncio.sleep(0.1)
         try:
             if first_job:
                 await first_job(self)
