@@ -10,13 +10,16 @@ from pathlib import Path
 
 
 def timed(work, seconds=1.0, most=25):
-    """The median of warm runs, and the last result. Work that takes over `seconds` runs twice, and the best counts."""
+    """The median of warm runs, and the last result.
+
+    Work that takes over `seconds` runs twice, and the best counts. Past five times that, it runs once.
+    """
     times = []
-    while len(times) < 2 or (sum(times[1:]) < seconds and len(times) <= most):
+    while not times or (times[0] < 5 * seconds and sum(times[1:]) < seconds and len(times) <= most):
         started = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - started)
-    return (min(times) if len(times) == 2 else statistics.median(times[1:])), result
+    return (min(times) if len(times) <= 2 else statistics.median(times[1:])), result
 
 
 class Caller:
@@ -24,8 +27,12 @@ class Caller:
 
     def __init__(self, service):
         self._connection = http.client.HTTPConnection("127.0.0.1", service.port)
+        self._used = time.monotonic()
 
     def __call__(self, route, pair, **parameters):
+        if time.monotonic() - self._used > 30:  # The service closes idle connections.
+            self._connection.close()
+        self._used = time.monotonic()
         body = json.dumps({"sample_size": "all"} | pair | parameters).encode()
         self._connection.request("POST", f"/v1/{route}", body, {"Cache-Control": "no-cache"})
         response = self._connection.getresponse()

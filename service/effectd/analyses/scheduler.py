@@ -12,6 +12,7 @@ from effectd.workers.pool import Pool, WorkerLost
 
 ATTEMPTS = 3
 PATIENCE_SECONDS = 1.5
+DEFERRAL = 10
 
 
 @dataclass(eq=False)
@@ -28,7 +29,10 @@ class Ticket:
 
 
 class Scheduler:
-    """A free worker goes to the job that has had the least time so far."""
+    """A free worker goes to the oldest job, where each second served makes a job count as DEFERRAL seconds younger.
+
+    So small jobs overtake large ones, and yet a stream of small ones cannot starve a large one.
+    """
 
     def __init__(self, pool: Pool, task_seconds: float) -> None:
         self.pool, self._task_seconds = pool, task_seconds
@@ -96,7 +100,7 @@ class Scheduler:
             has_room = sum(ticket.held for ticket in tickets if ticket.is_slow) < max(capacity - 1, 1)
             if not (ready := [ticket for ticket in tickets if ticket.waiting and (has_room or not ticket.is_slow)]):
                 break
-            ticket = min(ready, key=lambda ticket: (ticket.seconds_served, ticket.held))
+            ticket = min(ready, key=lambda ticket: ticket.created + DEFERRAL * ticket.seconds_served)
             ticket.held += 1
             ticket.waiting.popleft().set_result(None)
         if self._timer is None and any(ticket.waiting for ticket in tickets):
