@@ -52,6 +52,8 @@ def report(folder, redis):
         with Service(folder, "--demo", **settings) as service:
             body, port = Path(folder, "body"), free_port()
             body.write_bytes(service.http.get(QUERY).content)
+            for seed in range(QUESTIONS):
+                service.http.get(f"{QUERY}&seed={seed}").raise_for_status()
             bare_url = f"http://127.0.0.1:{port}{QUERY}"
             with Process([sys.executable, "-c", BARE, str(body), str(port)], Path(folder, "bare.log")):
                 wait_for(lambda url=bare_url: httpx.get(url).is_success)
