@@ -81,18 +81,18 @@ def test_a_small_request_overtakes_a_large_one(service):
 
 
 def test_a_stream_of_small_requests_does_not_starve_a_larger_one(service, demo):
-    small, seeds = service.pair(looping(1500), {"a": [2000], "b": [1]}), itertools.count()
+    small, seeds = service.pair(looping(30_000), {"a": [2000], "b": [1]}), itertools.count()
     with ThreadPoolExecutor(17) as threads:
 
         def keep_asking():
-            while not larger.done() and (seed := next(seeds)) < 20_000:
+            while not larger.done() and (seed := next(seeds)) < 1000:
                 service.effect(small, feature="a", seed=seed, sample_size="all", grid=[2000 + seed])
 
         larger = threads.submit(lambda: time.sleep(0.3) or (service.ask("interactions", demo, seed=77), next(seeds)))
         for stream in [threads.submit(keep_asking) for _ in range(16)]:
             stream.result()
     answer, asked_meanwhile = larger.result()
-    assert answer.status_code == 200 and asked_meanwhile < 20_000
+    assert answer.status_code == 200 and asked_meanwhile < 1000
 
 
 def test_looping_jobs_together_leave_a_worker_free(service):
