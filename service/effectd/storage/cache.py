@@ -74,7 +74,8 @@ class RedisCache:
         self._redis, self._stand_in = connect(url, 32, None), stand_in
         self._watcher: Any = connect(url, 4, None)
         self._resting_until = 0.0
-        self._lookups: dict[tuple[str, ...], asyncio.Task[list[bytes | None]]] = {}
+        self._waiting: list[tuple[tuple[str, ...], asyncio.Future[list[bytes | None]]]] = []
+        self._trips: set[asyncio.Task[None]] = set()
 
     async def _call(self, command: Callable[[], Awaitable[Any]]) -> Any:
         """The reply, or None on a failure."""
@@ -97,23 +98,29 @@ class RedisCache:
             reply.cancel()
 
     async def get_many(self, keys: tuple[str, ...]) -> list[bytes | None]:
-        # A dashboard's viewers ask for the same thing at once. One round trip serves them all.
-        if keys not in self._lookups:
-            self._lookups[keys] = asyncio.create_task(self._look_up(keys))
-        return await asyncio.shield(self._lookups[keys])
-
-    async def _look_up(self, keys: tuple[str, ...]) -> list[bytes | None]:
-        try:
-            entries = await self._call(lambda: self._redis.mget([f"effectd:{key}" for key in keys]))
-        finally:
-            del self._lookups[keys]
-        found = [
-            entry[4:] if entry and entry[:4] == _checksum(key, entry[4:]) else None
-            for key, entry in zip(keys, entries or [None] * len(keys), strict=True)
-        ]
+        # A round trip costs more than the rest of a cached answer, so lookups made together share one.
+        if not self._waiting:
+            self._trips.add(trip := asyncio.create_task(self._look_up()))
+            trip.add_done_callback(self._trips.discard)
+        self._waiting.append((keys, lookup := asyncio.Future()))
+        found = await lookup
         if None in found:
             return [value or kept for value, kept in zip(found, await self._stand_in.get_many(keys), strict=True)]
         return found
+
+    async def _look_up(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        wanted = list({key for keys, _ in waiting for key in keys})
+        found: dict[str, bytes] = {}
+        try:
+            entries = await self._call(lambda: self._redis.mget([f"effectd:{key}" for key in wanted]))
+            for key, entry in zip(wanted, entries or (), strict=False):
+                if entry and entry[:4] == _checksum(key, value := entry[4:]):
+                    found[key] = value
+        finally:
+            for keys, lookup in waiting:
+                if not lookup.cancelled():
+                    lookup.set_result([found.get(key) for key in keys])
 
     async def set(self, key: str, value: bytes, seconds: float) -> None:
         entry = _checksum(key, value) + value

@@ -1,19 +1,17 @@
 """Worker processes on this machine.
 
-Each has a pebble pool to itself. A worker killed at a bad moment breaks its pool's channel, and this way that
-harms no other; it is simply replaced.
+Each has a socket to itself, which the event loop reads. So a task passes through no thread, a worker killed at
+any moment harms no other, and its death shows as the end of its stream.
 """
 
 import asyncio
 import multiprocessing
 import os
-import signal
-from collections.abc import Coroutine
-from concurrent.futures.process import BrokenProcessPool
+import pickle
+import socket
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, cast
-
-from pebble import ProcessExpired, ProcessPool
+from typing import Literal, cast
 
 from effectd.errors import Code, EffectdError
 from effectd.logs import log
@@ -23,29 +21,67 @@ from effectd.workers.environment import WORKER_ENVIRONMENT
 from effectd.workers.messages import Order, Outcome, Task
 from effectd.workers.pool import CANCEL_GRACE_SECONDS, WorkerLost
 
-WATCH_SECONDS = 0.2
-# Pebble raises RuntimeError when asked to schedule on a pool that has broken.
-LOSSES = (ProcessExpired, BrokenProcessPool, RuntimeError)
+LENGTH_BYTES = 8
+
+
+def _serve(channel: socket.socket, settings: Settings) -> None:
+    """In the worker. Its first reply says that it is ready."""
+    process.prepare(settings)
+    outcome = None
+    with suppress(EOFError, ConnectionError), channel.makefile("rb") as orders:
+        while True:
+            reply = pickle.dumps(outcome)
+            channel.sendall(len(reply).to_bytes(LENGTH_BYTES) + reply)
+            function, order = pickle.load(orders)
+            try:
+                outcome = process.execute(function, order)
+            except EffectdError as error:
+                outcome = error.with_traceback(None)
 
 
 class _Worker:
-    def __init__(self, settings: Settings) -> None:
-        context: Any = multiprocessing.get_context("spawn")
-        self.pool = ProcessPool(1, initializer=process.prepare, initargs=[settings], context=context)
-        self.pid = 0
+    def __init__(self) -> None:
+        self.has_started = self.is_ready = False
+        self._reply: asyncio.Future[bytes | None] = asyncio.Future()
 
-    def call(self, function: Any, *arguments: object) -> asyncio.Future[Any]:
-        return asyncio.wrap_future(self.pool.schedule(function, arguments))
+    async def live(self, settings: Settings, on_idle: Callable[["_Worker"], None]) -> None:
+        """Starts the process, and passes on its replies until it dies."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self._process = multiprocessing.get_context("spawn").Process(
+                target=_serve, args=(theirs, settings), daemon=True
+            )
+            reader, self._writer = await asyncio.open_unix_connection(sock=ours)
+            try:
+                self._process.start()
+                theirs.close()
+                while True:
+                    length = int.from_bytes(await reader.readexactly(LENGTH_BYTES))
+                    self._reply.set_result(await reader.readexactly(length))
+                    self.has_started = self.is_ready = True
+                    on_idle(self)
+            finally:
+                self._writer.close()
+                await self._end()
 
-    @property
-    def is_alive(self) -> bool:
-        return any(child.pid == self.pid for child in multiprocessing.active_children())
+    async def _end(self) -> None:
+        self.is_ready = False
+        if not self._reply.done():
+            self._reply.set_result(None)
+        if self._process.pid:
+            self._process.kill()
+            await asyncio.to_thread(self._process.join)
 
-    async def end(self) -> None:
-        self.pool.stop()
-        if self.is_alive:
-            os.kill(self.pid, signal.SIGKILL)
-        await asyncio.to_thread(self.pool.join)
+    def send(self, message: bytes) -> asyncio.Future[bytes | None]:
+        """The reply, or None if the worker dies first."""
+        self._reply = asyncio.Future()
+        self._writer.write(message)
+        return self._reply
+
+    def kill_unless(self, reply: asyncio.Future[bytes | None]) -> None:
+        if not reply.done():
+            # Its reply may be on the way, and must not win it another task.
+            self._writer.transport.abort()
 
 
 class LocalPool:
@@ -54,102 +90,66 @@ class LocalPool:
     def __init__(self, settings: Settings) -> None:
         self.restarts = 0
         self._settings = settings
-        self._workers: set[_Worker] = set()
+        self._workers = [_Worker() for _ in range(settings.workers)]
         # Last in, first out: the worker that just finished has the model loaded.
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._keepers: list[asyncio.Task[None]] = []
 
     @property
     def capacity(self) -> int:
-        return self._settings.workers
+        return len(self._workers)
 
     @property
     def ready_workers(self) -> int:
-        return sum(worker.pid > 0 for worker in self._workers)
+        return sum(worker.is_ready for worker in self._workers)
 
     async def start(self) -> None:
         os.environ.update(WORKER_ENVIRONMENT)
-        self._in_background(self._watch())
-        await asyncio.gather(*(self._add_worker() for _ in range(self.capacity)))
+        self._keepers = [asyncio.create_task(self._keep_filled(place)) for place in range(self.capacity)]
+        while self.ready_workers < self.capacity:
+            await asyncio.sleep(0.02)
 
-    def _in_background(self, chore: Coroutine[Any, Any, None]) -> None:
-        self._chores.add(task := asyncio.create_task(chore))
-        task.add_done_callback(self._chores.discard)
-
-    async def _add_worker(self) -> None:
+    async def _keep_filled(self, place: int) -> None:
         while True:
-            self._workers.add(worker := _Worker(self._settings))
-            try:
-                worker.pid = await worker.call(process.process_id)
-                self._idle.put_nowait(worker)
-                return
-            except LOSSES:
+            worker = self._workers[place] = _Worker()
+            with suppress(EOFError, OSError):
+                await worker.live(self._settings, self._idle.put_nowait)
+            if worker.has_started:
+                self.restarts += 1
+                log.warning("worker_replaced")
+            else:
                 log.error("worker_failed_to_start")
-                self._workers.discard(worker)
-                await worker.end()
                 await asyncio.sleep(1)
 
-    def _replace(self, worker: _Worker) -> None:
-        if worker in self._workers:
-            self._workers.discard(worker)
-            self.restarts += 1
-            log.warning("worker_replaced")
-            self._in_background(worker.end())
-            self._in_background(self._add_worker())
-
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(WATCH_SECONDS)
-            for worker in [worker for worker in self._workers if worker.pid and not worker.is_alive]:
-                self._replace(worker)
-
     async def run(self, task: Task[Order, Outcome], order: Order) -> Outcome:
+        message = pickle.dumps((task.function, order))
         worker = await self._take_idle()
+        reply = worker.send(message)
         try:
-            call = worker.call(process.execute, task.function, order)
-            await self._wait(worker, call)
-            outcome = call.result()
-        except EffectdError:
-            self._idle.put_nowait(worker)
+            async with asyncio.timeout(self._settings.task_seconds):
+                content = await asyncio.shield(reply)
+        except TimeoutError:
+            worker.kill_unless(reply)
             raise
-        except LOSSES:
-            self._replace(worker)
-            raise WorkerLost from None
         except asyncio.CancelledError:
-            self._in_background(self._reclaim(worker, call))
+            asyncio.get_running_loop().call_later(CANCEL_GRACE_SECONDS, worker.kill_unless, reply)
             raise
-        except BaseException:
-            self._replace(worker)
-            raise
-        self._idle.put_nowait(worker)
+        if content is None:
+            raise WorkerLost
+        if isinstance(outcome := pickle.loads(content), EffectdError):
+            raise outcome
         return cast(Outcome, outcome)
 
     async def _take_idle(self) -> _Worker:
         try:
             async with asyncio.timeout(self._settings.task_seconds + 60):
-                while (worker := await self._idle.get()) not in self._workers:
+                while not (worker := await self._idle.get()).is_ready:
                     pass
         except TimeoutError:
             raise EffectdError(Code.NO_WORKERS, "No worker could be started. Ask the operator.") from None
         return worker
 
-    async def _wait(self, worker: _Worker, call: asyncio.Future[Any]) -> None:
-        async with asyncio.timeout(self._settings.task_seconds):
-            while not call.done():
-                if worker not in self._workers:
-                    raise BrokenProcessPool
-                await asyncio.wait([call], timeout=WATCH_SECONDS)
-
-    async def _reclaim(self, worker: _Worker, call: asyncio.Future[Any]) -> None:
-        try:
-            with suppress(EffectdError):
-                await asyncio.wait_for(call, CANCEL_GRACE_SECONDS)
-            self._idle.put_nowait(worker)
-        except Exception:
-            self._replace(worker)
-
     async def close(self) -> None:
-        for chore in list(self._chores):
-            chore.cancel()
-        workers, self._workers = self._workers, set()
-        await asyncio.gather(*(worker.end() for worker in workers))
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)

@@ -1,7 +1,6 @@
 """The life of a worker process, in either pool."""
 
 import ctypes
-import os
 import pkgutil
 import signal
 import sys
@@ -66,7 +65,3 @@ def execute(function: str, order: object) -> object:
         raise EffectdError(
             Code.INTERNAL, "The computation failed unexpectedly. The service's log says where."
         ) from None
-
-
-def process_id() -> int:
-    return os.getpid()
