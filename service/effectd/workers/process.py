@@ -1,9 +1,11 @@
 """The life of a worker process, in either pool."""
 
 import ctypes
+import os
 import pkgutil
 import signal
 import sys
+from contextlib import suppress
 
 from effectd import logs
 from effectd.errors import Code, EffectdError
@@ -27,6 +29,9 @@ def prepare(settings: Settings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logs.configure(settings.log_level)
     if sys.platform == "linux":
+        with suppress(OSError):
+            # Otherwise a worker that wakes takes the web process's core before the next worker has its task.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         libc = ctypes.CDLL(None)
         libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         if hasattr(libc, "mallopt"):
