@@ -9,3 +9,8 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+
+
+def for_kernel(values: Array) -> Floats:
+    """Contiguous and writable, copied only if need be. Any other layout would compile the kernel again."""
+    return np.require(values, np.float64, ("C", "W"))

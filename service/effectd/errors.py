@@ -60,6 +60,10 @@ class EffectdError(Exception):
         return self.detail
 
 
+def computation_failed() -> EffectdError:
+    return EffectdError(Code.INTERNAL, "The computation failed unexpectedly. The service's log says where.")
+
+
 def quoted(values: Iterable[object], most: int = 8) -> str:
     """A short list of users' values for a message."""
     shown = [repr(str(value)[:80]) for value in islice(values, most + 1)]

@@ -16,6 +16,8 @@ def _compiler(*liberties: str) -> Callable[[Function], Function]:
 
 
 compiled = _compiler()
+fused = _compiler("contract")
+"""Lets a product and a sum be one instruction."""
 vectorised = _compiler("reassoc", "contract", "nsz")
 """Lets sums be reordered. NaN and infinity keep their meaning."""
 

@@ -9,7 +9,7 @@ from effectd.analyses.plan import Entry, Piece, Plan, check_size, digest, inner_
 from effectd.analyses.subject import Subject
 from effectd.errors import Code, EffectdError, quoted
 from effectd.schemas.requests import ChecksRequest
-from effectd.workers.messages import MEASURE_CHECK, WORST, CheckSpec
+from effectd.workers.messages import KEPT_ROWS, MEASURE_CHECK, CheckSpec
 from effectd.workers.tallies import WORST_ROWS
 
 
@@ -37,7 +37,7 @@ async def _compute(subject: Subject, spec: CheckSpec, computation: Computation) 
     for position, output in enumerate(spec.scope.outputs):
         for measured in groups:
             differences = measured.moments(position)["differences"]
-            worst = measured.tally[WORST][measured.tally[WORST][:, 0] == position]
+            worst = measured.tally[KEPT_ROWS][measured.tally[KEPT_ROWS][:, 0] == position]
             worst = worst[np.argsort(-np.abs(worst[:, 2] - worst[:, 3]), kind="stable")[:WORST_ROWS]]
             check = {
                 "output": subject.outputs[output],

@@ -12,7 +12,7 @@ from effectd.analyses.scheduler import Scheduler, Ticket
 from effectd.effects.moments import Moments
 from effectd.errors import Code, EffectdError
 from effectd.models.recipe import Recipe
-from effectd.workers.messages import WORST, Measurement, Part, Screen, Spec, Tally, Task, Track
+from effectd.workers.messages import KEPT_ROWS, Measurement, Part, Screen, Spec, Tally, Task, Track
 from effectd.workers.tallies import merge_tallies
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Measured:
     tally: Tally
 
     def moments(self, output: int) -> dict[str, Moments]:
-        return {name: Moments(data)[output] for name, data in self.tally.items() if name != WORST}
+        return {name: Moments(data)[output] for name, data in self.tally.items() if name != KEPT_ROWS}
 
 
 class Computation:

@@ -13,6 +13,7 @@ from effectd.analyses.entries import curve_entries
 from effectd.analyses.plan import Entry, Piece, Plan, as_list, check_size, digest, inner_json
 from effectd.analyses.subject import Subject
 from effectd.effects.curve import direction
+from effectd.effects.pdp import uncentred
 from effectd.effects.rhale import CANDIDATES_PER_BIN
 from effectd.errors import Code, EffectdError
 from effectd.schemas.requests import EffectsRequest, Method, SummaryRequest
@@ -77,10 +78,7 @@ async def measure_curve(
         # This band needs the curve itself first.
         share /= 2
         (groups,) = await computation.measure(task, [replace(spec, confidence=None, ice_lines=0)], seconds, share)
-        curves = [
-            [own["centred"].mean + own["levels"].mean for own in map(g.moments, range(len(spec.scope.outputs)))]
-            for g in groups
-        ]
+        curves = [[uncentred(group.moments(output)) for output in range(len(spec.scope.outputs))] for group in groups]
         spec = replace(spec, anchors=tuple(tuple(tuple(curve.tolist()) for curve in group) for group in curves))
     (groups,) = await computation.measure(task, [spec], seconds, share)
     return groups

@@ -11,7 +11,7 @@ from effectd.arrays import Array
 from effectd.effects import ale, pdp, rhale
 from effectd.effects.curve import FEWEST_ROWS, Curve
 from effectd.effects.moments import Moments, merge
-from effectd.workers.messages import Axis, CurveSpec, Track
+from effectd.workers.messages import KEPT_ROWS, Axis, CurveSpec, Track
 
 HIDDEN_CANCELLATION = 0.5
 HIDDEN_SCORE_SHARE = 0.05
@@ -28,7 +28,7 @@ def curve_entries(subject: Subject, spec: CurveSpec, groups: list[Measured]) -> 
             if spec.is_local:
                 curve, track, warnings = _local_curve(subject, spec, track, tally, kept)
             else:
-                curve, extras, warnings = _line_curve(subject, spec, track, tally, output)
+                curve, extras, warnings = _line_curve(subject, spec, measured, tally, output)
             if not curve.has_effect and len(curve.values) > 1 and not (spec.method == "derivative" and spec.grid):
                 warnings.append(("no_effect", f"The model ignores {spec.feature!r} here: no row's prediction changes."))
             entry = _entry(spec, subject.outputs[spec.scope.outputs[output]], track, curve)
@@ -70,16 +70,16 @@ def _entry(spec: CurveSpec, output: str, track: Track, curve: Curve) -> Entry:
 
 
 def _line_curve(
-    subject: Subject, spec: CurveSpec, track: Track, tally: dict[str, Moments], output: int
+    subject: Subject, spec: CurveSpec, measured: Measured, tally: dict[str, Moments], output: int
 ) -> tuple[Curve, Entry, list[tuple[str, str]]]:
-    is_slope = spec.method == "derivative"
+    track, is_slope = measured.track, spec.method == "derivative"
     shares = pdp.point_shares(track.totals)
     curve, shift = pdp.finish(tally, shares, track.rows_used, spec.center, subject.recipe.rounding, is_slope)
     extras: Entry = {}
     if "gap" in tally and np.isfinite(tally["gap"].mean[0]):
         extras["missing"] = {"value": tally["gap"].mean[0] - shift, "count": track.gap_count}
     if spec.method != "pdp":
-        lines = np.ascontiguousarray(track.lines[output].T) if spec.ice_lines else track.lines
+        lines = np.ascontiguousarray(measured.tally[KEPT_ROWS][:, output]) if spec.ice_lines else np.zeros(0)
         extras["ice"] = {"row_ids": track.line_rows, "lines": lines}
     is_hidden = (
         curve.cancellation > HIDDEN_CANCELLATION and curve.score > HIDDEN_SCORE_SHARE * track.prediction_std[output]

@@ -17,7 +17,7 @@ from effectd.analyses.flights import Flight, Flights
 from effectd.analyses.metrics import Metrics
 from effectd.analyses.plan import Plan
 from effectd.analyses.scheduler import Scheduler, Ticket
-from effectd.errors import Code, EffectdError
+from effectd.errors import Code, EffectdError, computation_failed
 from effectd.logs import log_crash
 from effectd.schemas.operations import Job, JobStatus, Problem
 from effectd.settings import Settings
@@ -130,9 +130,7 @@ class Jobs:
             job.error = job.error or cancelled()
         except Exception as error:
             log_crash("job_failed", error)
-            job.error = EffectdError(
-                Code.INTERNAL, "The computation failed unexpectedly. The service's log says where."
-            )
+            job.error = computation_failed()
         for key, flight in job.flights.items():
             self._flights.leave(key, flight)
         now, began = time.monotonic(), job.ticket.started or job.ticket.created

@@ -22,12 +22,16 @@ def origin(lines: Floats, shares: Floats, center: Center) -> Floats:
     return lines[:, :1] if center == "start" else np.zeros_like(lines[:, :1])
 
 
+def uncentred(tally: Mapping[str, Moments]) -> Floats:
+    return tally["centred"].mean + tally["levels"].mean
+
+
 def finish(
     tally: Mapping[str, Moments], shares: Floats, rows: int, center: Center, rounding: float, is_slope: bool
 ) -> tuple[Curve, float]:
     """One output's curve, and what centring took from it."""
     centred, levels = tally["centred"], tally["levels"]
-    values = centred.mean + levels.mean
+    values = uncentred(tally)
     shift = float(origin(values[None, :, None], shares, center).item())
     importance = float(np.sqrt(shares @ values**2)) if is_slope else weighted_std(centred.mean, shares)
     score = float(np.sqrt(shares @ centred.variance))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from effectd.arrays import Floats
+from effectd.arrays import Floats, for_kernel
 from effectd.effects.moments import FIELDS
 from effectd.effects.pdp import origin
 from effectd.jit import larger, smaller, vectorised
@@ -33,7 +33,7 @@ def _moments(values: Floats, minus: Floats, weights: Floats) -> Floats:
 def over_rows(values: Floats, weights: Floats, minus: Floats | None = None) -> Floats:
     """The data of the Moments of finite [series, cells, rows], less `minus`, shaped [series, 1, rows]."""
     minus = np.zeros((len(values), 1, len(weights))) if minus is None else minus
-    return _moments(np.ascontiguousarray(values), np.ascontiguousarray(minus), weights)
+    return _moments(for_kernel(values), for_kernel(minus), weights)
 
 
 def tally_lines(lines: Floats, shares: Floats, weights: Floats, is_slope: bool) -> dict[str, Floats]:

@@ -5,6 +5,7 @@ import numpy as np
 from effectd.arrays import Floats
 from effectd.errors import Code, EffectdError
 from effectd.models.recipe import Link
+from effectd.models.squashing import sigmoid, softmax
 from effectd.schemas.requests import Scale
 
 CLIP = 1e-6
@@ -43,24 +44,17 @@ def apply_link(raw: Floats, link: Link, outputs: tuple[int, ...] | None = None, 
 def _sigmoid(raw: Floats, scale: Scale) -> Floats:
     if scale == "logit":
         return raw
-    np.negative(raw, out=raw)
-    if scale == "log":
-        return -np.logaddexp(0, raw)
-    np.exp(raw, out=raw)
-    raw += 1
-    return np.divide(1, raw, out=raw)
+    return -np.logaddexp(0, -raw) if scale == "log" else sigmoid(raw)
 
 
 def _softmax(raw: Floats, chosen: slice | list[int], scale: Scale) -> Floats:
     if scale == "logit":
         classes = np.arange(len(raw))[chosen]
         return np.stack([raw[k] - np.logaddexp.reduce(np.delete(raw, k, axis=0)) for k in classes])
-    raw -= raw.max(axis=0)
     if scale == "log":
+        raw -= raw.max(axis=0)
         return np.asarray(raw[chosen] - np.log(np.exp(raw).sum(axis=0)))
-    np.exp(raw, out=raw)
-    raw *= 1 / raw.sum(axis=0)
-    return raw[chosen]
+    return softmax(raw)[chosen]
 
 
 def _clipped(response: Floats, scale: Scale) -> Floats:

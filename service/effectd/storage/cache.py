@@ -102,7 +102,8 @@ class RedisCache:
         if not self._waiting:
             self._trips.add(trip := asyncio.create_task(self._look_up()))
             trip.add_done_callback(self._trips.discard)
-        self._waiting.append((keys, lookup := asyncio.Future()))
+        lookup: asyncio.Future[list[bytes | None]] = asyncio.Future()
+        self._waiting.append((keys, lookup))
         found = await lookup
         if None in found:
             return [value or kept for value, kept in zip(found, await self._stand_in.get_many(keys), strict=True)]

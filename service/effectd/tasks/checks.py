@@ -6,7 +6,7 @@ from effectd.arrays import Indices
 from effectd.effects.summing import over_rows
 from effectd.tasks.selection import Flaw, Selection, are_scorable
 from effectd.tasks.study import run_part
-from effectd.workers.messages import WORST, CheckSpec, Measurement, Part, Tally, Track
+from effectd.workers.messages import KEPT_ROWS, CheckSpec, Measurement, Part, Tally, Track
 from effectd.workers.tallies import WORST_ROWS
 
 
@@ -39,7 +39,7 @@ class CheckStudy:
             if differs[output, row]
         ]
         moments = over_rows(np.stack([distance, differs], axis=1), np.ones(len(rows)))
-        return {"differences": moments, WORST: np.array(worst).reshape(-1, 4)}
+        return {"differences": moments, KEPT_ROWS: np.array(worst).reshape(-1, 4)}
 
     def tracks(self) -> list[Track]:
         return [group.track() for group in self.groups]

@@ -8,8 +8,8 @@ from effectd.effects.grids import slope_windows
 from effectd.effects.moments import mean_over_rows
 from effectd.tasks.axes import count_cells, shared_ruler, table_values
 from effectd.tasks.selection import Selection, draw
-from effectd.tasks.study import block_rows, blocks_of, require_scorable, run_part
-from effectd.workers.messages import CurveSpec, Measurement, Part, Tally, Track
+from effectd.tasks.study import require_scorable, run_part
+from effectd.workers.messages import KEPT_ROWS, CurveSpec, Measurement, Part, Tally, Track
 
 CORRELATED = 0.5
 
@@ -26,6 +26,7 @@ class LineStudy:
             for group in self.groups
         ]
         self._shares = [pdp.point_shares(totals) for _, totals in self._counts]
+        self._line_rows = [draw(group.rows, spec.ice_lines, spec.scope.seed) for group in self.groups]
 
         settings, self._has_gap_point = self._ruler.points, False
         if spec.method == "derivative":
@@ -60,6 +61,10 @@ class LineStudy:
     def _tally(self, group: int, rows: Indices, lines: Floats, on_gap: Floats) -> Tally:
         spec, shares, weights = self._spec, self._shares[group], self.selection.weights(rows)
         tally = {"gap": mean_over_rows(on_gap, weights).data} if self._has_gap_point else {}
+        if spec.ice_lines:
+            first, last = np.searchsorted(self._line_rows[group], [rows[0], rows[-1] + 1])
+            kept = lines[:, :, np.searchsorted(rows, self._line_rows[group][first:last])]
+            tally[KEPT_ROWS] = (kept - pdp.origin(kept, shares, spec.center)).transpose(2, 0, 1)
         if spec.confidence is not None:
             shown = lines - pdp.origin(lines, shares, spec.center)
             tally |= summing.tally_band(shown - self._pull_on_centre(group, rows), weights)
@@ -75,19 +80,15 @@ class LineStudy:
         return np.asarray(curves[:, None, self._ruler.cells(rows)] / counted)
 
     def tracks(self) -> list[Track]:
-        spec, tracks = self._spec, [group.track() for group in self.groups]
+        tracks = [group.track() for group in self.groups]
         warnings = self._ruler.warnings + self._correlation_warning()
-        for track, group, counts, shares in zip(tracks, self.groups, self._counts, self._shares, strict=True):
+        for track, group, counts, shown in zip(tracks, self.groups, self._counts, self._line_rows, strict=True):
+            track.line_rows = shown
             track.axes, (track.counts, track.totals) = [self._ruler.axis], counts
             track.warnings += warnings
             track.prediction_std = self.selection.prediction_std
             if self._has_gap_point:
                 track.gap_count = int(np.isnan(self._ruler.feature.values(group.rows)).sum())
-            if spec.ice_lines:
-                track.line_rows = draw(group.rows, spec.ice_lines, spec.scope.seed)
-                blocks = [self._observe(rows)[0] for rows in blocks_of(track.line_rows, block_rows(self))]
-                lines = np.concatenate(blocks, axis=2)
-                track.lines = lines - pdp.origin(lines, shares, spec.center)
         return tracks
 
     def _correlation_warning(self) -> list[tuple[str, str]]:

@@ -29,7 +29,8 @@ LARGEST_PREDICTION = 1e150
 def are_scorable(predictions: Floats) -> Mask:
     """For [outputs, points, rows]."""
     with np.errstate(all="ignore"):
-        return np.asarray(np.abs(predictions.reshape(-1, predictions.shape[-1]).sum(axis=0)) < LARGEST_PREDICTION)
+        by_row = predictions.reshape(-1, predictions.shape[-1])
+        return np.asarray(np.abs(np.ones(len(by_row)) @ by_row) < LARGEST_PREDICTION)
 
 
 @dataclass(frozen=True)
@@ -230,6 +231,6 @@ class Selection:
 
 def draw(rows: Indices, count: int, seed: int) -> Indices:
     """At most `count` of the rows, in their order."""
-    if count >= len(rows):
-        return rows
+    if not 0 < count < len(rows):
+        return rows[:count]
     return np.asarray(rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False, shuffle=False))])

@@ -6,7 +6,8 @@ from typing import TypeVar
 from cachetools import LRUCache
 from onnx import ModelProto
 
-from effectd.effects import regions, summing
+from effectd.effects import grids, regions, summing
+from effectd.models import squashing
 from effectd.models.engines import choice
 from effectd.models.evaluator import Pairing
 from effectd.models.graph import parse_model
@@ -106,6 +107,5 @@ def forget_all() -> None:
 
 
 def warm_up() -> None:
-    choice.warm_kernels()
-    regions.warm_kernels()
-    summing.warm_kernels()
+    for module in choice, grids, regions, squashing, summing:
+        module.warm_kernels()

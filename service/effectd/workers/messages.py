@@ -16,8 +16,8 @@ Spec = TypeVar("Spec")
 Order = TypeVar("Order")
 Outcome = TypeVar("Outcome")
 Tally = dict[str, Array]
-"""The data of Moments, which merge. Only `WORST` holds rows, which are joined end to end."""
-WORST = "worst"
+"""The data of Moments, which merge. Only `KEPT_ROWS` holds rows, which are joined end to end."""
+KEPT_ROWS = "kept rows"
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,6 @@ class Track:
     gap_count: int | None = None
     prediction_std: Array = field(default_factory=_nothing)
     line_rows: Array = field(default_factory=_nothing)
-    lines: Array = field(default_factory=_nothing)
     positions: Array = field(default_factory=_nothing)
     """For dependence: each row's position among the points."""
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from effectd import logs
-from effectd.errors import Code, EffectdError
+from effectd.errors import Code, EffectdError, computation_failed
 from effectd.settings import Settings
 from effectd.storage.stores import STORAGE_FAILURES, storage_error
 from effectd.workers.messages import TASKS
@@ -67,6 +67,4 @@ def execute(function: str, order: object) -> object:
         raise
     except BaseException as error:  # A panic in Rust code is no Exception.
         logs.log_crash("task_failed", error)
-        raise EffectdError(
-            Code.INTERNAL, "The computation failed unexpectedly. The service's log says where."
-        ) from None
+        raise computation_failed() from None

@@ -29,9 +29,10 @@ def warm_kernels() -> None:
     leaf = np.zeros(1, NODE)
     leaf["column"] = -1
     forest = Forest(leaf, np.zeros(1, np.int32), np.zeros(0), np.zeros(0, np.int32), np.zeros(0), np.zeros(1), 1)
-    for is_deep in False, True:
-        fill = ForestSweeper(forest, 1, is_deep).prepare(np.zeros(0, np.intp), np.zeros((0, 1)), 0)
-        fill(np.zeros((1, 1)), np.zeros((1, 1, 1)))
     for dtype in np.float32, np.float64:
+        for is_deep in False, True:
+            sweeper = ForestSweeper(forest, 1, np.dtype(dtype), is_deep)
+            fill = sweeper.prepare(np.zeros(0, np.intp), np.zeros((0, 1)), 0)
+            fill(np.zeros((1, 1), sweeper.dtype), np.zeros((1, 1, 1)))
         row, matrix = np.zeros(LANES, dtype), np.zeros((LANES, LANES), dtype)
         hinges.run(matrix[:1], row, row, matrix, matrix, matrix, matrix[:1], np.zeros((1, 1, 1), dtype))

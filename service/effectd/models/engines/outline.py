@@ -1,0 +1,73 @@
+"""A forest of shallow trees as flat lists, so that a sweep can be planned without descending them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from effectd.arrays import Array, Floats
+from effectd.jit import compiled
+from effectd.models.engines.forest import Forest
+
+
+class Outline(NamedTuple):
+    """A tree's root has place 0, and its k-th split makes places 2k+1 and 2k+2."""
+
+    tests: Array
+    """Splits repeat across trees. These are the distinct ones, by column."""
+    members: Floats
+    splits: Array
+    """[place, test], each after its parent."""
+    votes: Array
+    """[place, target], from left to right."""
+    weights: Floats
+    ends: Array
+    """For each tree: [end of its splits, end of its votes]."""
+    base: Floats
+
+
+def outline_of(forest: Forest, dtype: np.dtype[Any]) -> Outline:
+    """For rows of this type."""
+    nodes = forest.nodes
+    positions = np.flatnonzero(nodes["column"] >= 0)
+    own = nodes[positions]
+    with np.errstate(over="ignore"):
+        # Rounded down, a threshold parts the type's values just as it did.
+        nearest, members = own["threshold"].astype(dtype), forest.members
+        own["threshold"] = np.where(nearest > own["threshold"], np.nextafter(nearest, dtype.type(-np.inf)), nearest)
+        members = np.where(members.astype(dtype) == members, members, np.nan)
+    keys = np.stack([own["threshold"], own["gap_goes_left"], np.where(own["count"], positions, -1), own["column"]])
+    order = np.lexsort(keys)
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
+    test_of_node = np.zeros(len(nodes), np.int32)
+    test_of_node[positions[order]] = np.cumsum(is_new) - 1
+    splits, votes, weights, ends = _descend(forest, test_of_node)
+    return Outline(own[order[is_new]], members, splits, votes, weights, ends, forest.base)
+
+
+@compiled
+def _descend(forest: Forest, test_of_node: Array) -> tuple[Array, Array, Floats, Array]:
+    splits, ends = np.empty((len(forest.nodes), 2), np.uint32), np.empty((len(forest.roots), 2), np.uint32)
+    votes, weights = np.empty((len(forest.weights), 2), np.uint32), np.empty(len(forest.weights))
+    stack = np.empty((forest.depth + 1, 2), np.int32)
+    split_count = vote_count = 0
+    for tree in range(len(forest.roots)):
+        stack[0, 0], stack[0, 1] = forest.roots[tree], 0
+        height, first_split = 1, split_count
+        while height:
+            height -= 1
+            position, place = stack[height, 0], stack[height, 1]
+            node = forest.nodes[position]
+            if node.column < 0:
+                for vote in range(node.first, node.first + node.count):
+                    votes[vote_count, 0], votes[vote_count, 1] = place, forest.targets[vote]
+                    weights[vote_count] = forest.weights[vote]
+                    vote_count += 1
+                continue
+            splits[split_count, 0], splits[split_count, 1] = place, test_of_node[position]
+            split_count += 1
+            stack[height, 0], stack[height, 1] = node.right, 2 * (split_count - first_split)
+            stack[height + 1, 0], stack[height + 1, 1] = node.left, 2 * (split_count - first_split) - 1
+            height += 2
+        ends[tree, 0], ends[tree, 1] = split_count, vote_count
+    return splits[:split_count], votes[:vote_count], weights[:vote_count], ends
