@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from effectd.errors import EffectdError
 from effectd.models.admission import admit
-from effectd.models.engines import Unsupported, trees
+from effectd.models.engines import Unsupported, sweepers, trees
 from effectd.models.engines.forest import read_forest
 from effectd.models.engines.layers import read_layers
 from effectd.models.graph import Graph, parse_model
@@ -59,7 +59,7 @@ def awkward(random, dtype):
 
 @pytest.fixture(params=["bitsets", "row lists"])
 def kernel(request, monkeypatch):
-    monkeypatch.setattr(trees, "MOST_NODES_FOR_BITSETS", 10**9 if request.param == "bitsets" else 0)
+    monkeypatch.setattr(sweepers, "MOST_NODES_FOR_BITSETS", 10**9 if request.param == "bitsets" else 0)
 
 
 @settings(max_examples=40)

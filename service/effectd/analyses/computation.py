@@ -21,14 +21,12 @@ TASK_SECONDS = 0.2
 WORTH_SPLITTING_SECONDS = 0.001
 MOST_PARTS = 1024
 SCREENINGS = 5
-# Rough speeds against onnxruntime, along a sweep and for single predictions. They only size the tasks.
-SPEEDUPS = {"onnxruntime": (1, 1), "dense": (3, 1), "trees": (40, 4)}
-SECONDS_PER_VALUE = 5e-9
+SECONDS_PER_VALUE = 2e-9
 
 
 def estimate_seconds(recipe: Recipe, rows: int, points: int, is_sweep: bool) -> float:
-    speedup = min(points, SPEEDUPS[recipe.engine][0]) if is_sweep else SPEEDUPS[recipe.engine][1]
-    return rows * points * (recipe.seconds_per_row / speedup + SECONDS_PER_VALUE)
+    predictions = recipe.cost.per_row * (1 if is_sweep else points) + recipe.cost.per_point * points
+    return rows * (predictions * recipe.seconds_per_row + points * len(recipe.description.outputs) * SECONDS_PER_VALUE)
 
 
 async def all_of(awaitables: Iterable[Awaitable[T]]) -> list[T]:

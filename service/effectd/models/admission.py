@@ -23,7 +23,7 @@ from effectd.models.signature import (
     read_inputs,
     scores_graph,
 )
-from effectd.models.trials import Trial, check_behaviour, choose_engine, first_scores, free_batch
+from effectd.models.trials import Choice, Trial, check_behaviour, choose_engine, first_scores, free_batch
 from effectd.schemas.registry import ModelDescription, ModelMetadata
 
 PROBE_ROWS = 512
@@ -64,9 +64,9 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
     seconds_per_row = (time.perf_counter() - started) / len(scores)
 
     trial = Trial(RuntimeEngine(session, inputs), features, probes, rounding)
-    engine, graph_link, reason = ("onnxruntime", None, "The general engine runs: its fixed batch size cannot be freed.")
+    choice = Choice("The general engine runs: its fixed batch size cannot be freed.")
     if batching != "fixed":
-        engine, graph_link, reason = choose_engine(session.graph, inputs, trial)
+        choice = choose_engine(session.graph, inputs, trial)
     added_link = _added_link(metadata, scores.shape[1])
     outputs, classifier = _name_outputs(
         model, output, metadata, apply_link(scores.T.astype(float), added_link or "identity")
@@ -76,19 +76,20 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
         output_tensor=output,
         outputs=outputs,
         classifier=classifier,
-        engine=engine,
-        engine_reason=reason,
+        engine=choice.engine,
+        engine_reason=choice.reason,
         inverted_scores=has_inverted_scores(graph) and not metadata.classes,
     )
     return Recipe(
         description=description,
         inputs=inputs,
         batching=batching,
-        engine=engine,
-        graph_link=graph_link,
+        engine=choice.engine,
+        graph_link=choice.link,
         added_link=added_link,
         rounding=rounding,
         seconds_per_row=seconds_per_row,
+        cost=choice.cost,
     )
 
 

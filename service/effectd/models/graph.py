@@ -105,6 +105,18 @@ class Graph:
     def tensors_read(self) -> set[str]:
         return {self.output}.union(*map(reads, self.nodes))
 
+    @cached_property
+    def _readers(self) -> dict[str, list[NodeProto]]:
+        readers: dict[str, list[NodeProto]] = {}
+        for node in self.nodes:
+            for name in reads(node):
+                readers.setdefault(name, []).append(node)
+        return readers
+
+    def only_reader(self, tensor: str) -> NodeProto | None:
+        found = self._readers.get(tensor, [])
+        return found[0] if len(found) == 1 and tensor != self.output else None
+
     def constant(self, name: str) -> Array | None:
         if name in self.initializers:
             return numpy_helper.to_array(self.initializers[name])
@@ -120,9 +132,12 @@ class Graph:
     def ending_at(self, output: str) -> "Graph":
         return replace(self, output=output)
 
-    def starting_at(self, tensor: str, dtype: np.dtype[Any]) -> "Graph":
-        kind = helper.np_dtype_to_tensor_dtype(dtype)
-        return replace(self, inputs=[helper.make_tensor_value_info(tensor, kind, None)])
+    def starting_at(self, tensors: Mapping[str, np.dtype[Any]]) -> "Graph":
+        """With these as inputs too, and without any input that is then not needed."""
+        kinds = {name: helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in tensors.items()}
+        given = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+        cut = replace(self, inputs=given + [info for info in self.inputs if info.name not in tensors])
+        return replace(cut, inputs=[info for info in cut.inputs if info.name in cut.tensors_read])
 
     def with_nodes(self, nodes: Iterable[NodeProto]) -> "Graph":
         """Adds nodes, which replace earlier ones with the same outputs."""

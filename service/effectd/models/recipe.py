@@ -17,7 +17,7 @@ Points = dict[int, Array]
 
 Link = Literal["identity", "sigmoid", "softmax", "exp", "binary", "normalized", "complement", "mirror"]
 Batching = Literal["free", "relaxed", "reshaped", "fixed"]
-EngineName = Literal["onnxruntime", "trees", "dense"]
+EngineName = Literal["onnxruntime", "trees", "dense", "svm", "neighbours"]
 
 
 class Input(BaseModel):
@@ -27,6 +27,13 @@ class Input(BaseModel):
     is_vector: bool = False
     """Shaped [rows], not [rows, columns]."""
     batch: int | None = None
+
+
+class Cost(BaseModel, frozen=True):
+    """An engine's rough time for a row, in units of onnxruntime's for one prediction. It only sizes tasks."""
+
+    per_row: float = 0
+    per_point: float = 1
 
 
 class Recipe(BaseModel):
@@ -41,6 +48,7 @@ class Recipe(BaseModel):
     """The relative precision of a prediction."""
     seconds_per_row: float
     """Through onnxruntime. It sizes tasks and batches, and never changes a result."""
+    cost: Cost = Cost()
 
 
 def point_count(points: Points) -> int:

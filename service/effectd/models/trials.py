@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 from onnx import NodeProto
@@ -13,7 +14,7 @@ from effectd.models.engines.choice import fast_engine
 from effectd.models.engines.runtime import RuntimeEngine
 from effectd.models.graph import Graph, invalid_model, messages
 from effectd.models.links import TWO_FROM_ONE, apply_link
-from effectd.models.recipe import Batching, Columns, EngineName, Input, Link, Points
+from effectd.models.recipe import Batching, Columns, Cost, EngineName, Input, Link, Points
 from effectd.models.session import RuntimeFailure, Session, feed_of
 from effectd.models.signature import (
     fixed_batch,
@@ -128,18 +129,23 @@ class Trial:
         return None
 
 
-def choose_engine(graph: Graph, inputs: list[Input], trial: Trial) -> tuple[EngineName, Link | None, str]:
+@dataclass(frozen=True)
+class Choice:
+    reason: str
+    link: Link | None = None
+    engine: EngineName = "onnxruntime"
+    cost: Cost = RuntimeEngine.cost
+
+
+def choose_engine(graph: Graph, inputs: list[Input], trial: Trial) -> Choice:
     unlinked = unlink(graph)
     reason = ""
     for raw, links in [*([unlinked] if unlinked else []), (graph, ("identity",))]:
         try:
             name, engine = fast_engine(raw, inputs, example_row(trial.features))
             if link := trial.matching_link(engine, links):
-                return (
-                    name,
-                    None if raw is graph else link,
-                    f"The {name} engine agreed with onnxruntime on probe rows.",
-                )
+                reason = f"The {name} engine agreed with onnxruntime on probe rows."
+                return Choice(reason, None if raw is graph else link, name, engine.cost)
             reason = reason or f"the {name} engine disagreed with it on probe rows"
         except Unsupported as unsupported:
             reason = reason or str(unsupported)
@@ -149,4 +155,4 @@ def choose_engine(graph: Graph, inputs: list[Input], trial: Trial) -> tuple[Engi
     if unlinked:
         with suppress(RuntimeFailure):
             link = trial.matching_link(RuntimeEngine(Session(unlinked[0]), inputs), unlinked[1])
-    return "onnxruntime", link, f"The general engine runs: {reason}."
+    return Choice(f"The general engine runs: {reason}.", link)

@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from effectd.effects import grids, regions, summing
 from effectd.models import squashing
-from effectd.models.engines import choice
+from effectd.models.engines import warming
 from effectd.models.evaluator import Pairing
 from effectd.models.graph import parse_model
 from effectd.models.model import LoadedModel
@@ -107,5 +107,5 @@ def forget_all() -> None:
 
 
 def warm_up() -> None:
-    for module in choice, grids, regions, squashing, summing:
+    for module in grids, regions, squashing, summing, warming:
         module.warm_kernels()

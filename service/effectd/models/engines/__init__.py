@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from effectd.arrays import Floats
-from effectd.models.recipe import Columns, Points
+from effectd.models.recipe import Columns, Cost, Points
 
 Sweep = Callable[[Columns], Floats]
 """Gives a new array of scores, shaped [columns, points, rows]."""
@@ -15,6 +15,7 @@ class Engine(Protocol):
     """How many rows a sweep does best with."""
     cheap_points: int
     """A sweep of up to this many points costs less than two plain predictions."""
+    cost: Cost
 
     def sweep(self, points: Points) -> Sweep:
         """Scores rows with some slots overridden at each point. With no points, as they are."""

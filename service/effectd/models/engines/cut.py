@@ -17,11 +17,15 @@ from effectd.models.traces import Lineage
 from effectd.models.unlinking import only_reshapes
 
 
+def takes_row(lineage: Lineage, node: NodeProto) -> bool:
+    return node.input[0] in lineage.traces and lineage.traces[node.input[0]].ndim == 2
+
+
 def find_core(lineage: Lineage) -> NodeProto:
     if len(lineage.mixers) != 1:
         raise Unsupported(f"its columns meet in {len(lineage.mixers)} nodes, not in one")
     core = lineage.mixers[0]
-    if core.input[0] not in lineage.traces or lineage.traces[core.input[0]].ndim != 2:
+    if not takes_row(lineage, core):
         raise Unsupported(f"its {core.op_type} node does not take one row of columns")
     return core
 
@@ -57,23 +61,32 @@ class Front:
 
 
 class Tail:
-    def __init__(self, graph: Graph, start: str, dtype: np.dtype[Any]) -> None:
-        rest = graph.starting_at(start, dtype)
+    def __init__(self, graph: Graph, starts: dict[str, np.dtype[Any]]) -> None:
+        """`starts` are the tensors that the core makes."""
+        rest = graph.starting_at(starts)
         if rest.tensors_read & {info.name for info in graph.inputs}:
-            raise Unsupported("its inputs are used again after its first layer or its trees")
-        self._start, self._dtype = start, dtype
-        self.is_empty = all(node.op_type == "Constant" or only_reshapes(node) for node in rest.nodes)
-        self._session = Session(rest)
+            raise Unsupported("its inputs are used again after the node where its columns meet")
+        self._starts, self._session = starts, Session(rest)
+        self.is_empty = len(starts) == 1 and all(n.op_type == "Constant" or only_reshapes(n) for n in rest.nodes)
 
-    def on_matrix(self, values: Array) -> Array:
-        """From [rows, width] to [rows, columns]."""
+    def on_matrices(self, *matrices: Array) -> Array:
+        """From each start, [rows, width], to [rows, columns]."""
         if self.is_empty:
-            return values
-        return self._session.run({self._start: np.ascontiguousarray(values, self._dtype)})
+            return matrices[0]
+        feed = {
+            name: np.ascontiguousarray(values, dtype)
+            for (name, dtype), values in zip(self._starts.items(), matrices, strict=True)
+            if name in self._session.graph.tensors_read
+        }
+        return self._session.run(feed)
 
     def on_sweep(self, values: Floats) -> Floats:
         """From [width, points, rows] to [columns, points, rows]."""
         if self.is_empty:
             return values
-        scores = self.on_matrix(values.reshape(len(values), -1).T)
-        return np.array(scores.T, np.float64, order="C").reshape(-1, *values.shape[1:])
+        return as_sweep(self.on_matrices(values.reshape(len(values), -1).T), values.shape[1])
+
+
+def as_sweep(scores: Array, points: int) -> Floats:
+    """From [points × rows, columns] to [columns, points, rows]."""
+    return np.array(scores.T, np.float64, order="C").reshape(scores.shape[1], points, -1)

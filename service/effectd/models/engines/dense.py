@@ -5,10 +5,10 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats
 from effectd.models.engines import Sweep, Unsupported, hinges
-from effectd.models.engines.cut import Front, Tail
+from effectd.models.engines.cut import Front, Tail, as_sweep
 from effectd.models.engines.layers import read_layers
 from effectd.models.graph import Graph
-from effectd.models.recipe import Columns, Points
+from effectd.models.recipe import Columns, Cost, Points
 
 # With fewer points than this, multiplying out each one is quicker than following the switches.
 FEWEST_POINTS_FOR_HINGES = 6
@@ -20,6 +20,7 @@ FARTHEST_START = 32
 class DenseEngine:
     rows_per_block = 4096
     cheap_points = 0
+    cost = Cost(per_row=1, per_point=0.25)
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front) -> None:
         self._front = front
@@ -28,8 +29,8 @@ class DenseEngine:
             raise Unsupported(f"its layers work in {self._dtype}")
         layers = read_layers(graph, core, front.width)
         self._layers = layers[:2] if len(layers[-1].bias) > WIDEST_THIRD_LAYER else layers
-        self._after_first = Tail(graph, layers[0].output, self._dtype)
-        self._after_last = Tail(graph, self._layers[-1].output, self._dtype)
+        self._after_first = Tail(graph, {layers[0].output: self._dtype})
+        self._after_last = Tail(graph, {self._layers[-1].output: self._dtype})
 
     def sweep(self, points: Points) -> Sweep:
         changed, values = self._front.on_points(points)
@@ -45,7 +46,9 @@ class DenseEngine:
             by_row = self._rows(columns, points, changed, 0).astype(dtype, copy=False) @ weights
             if self._after_first.is_empty:
                 return np.asarray(np.ascontiguousarray(by_row.T)[:, None, :] + by_point.T[:, :, None])
-            return _as_sweep(np.stack([self._after_first.on_matrix(by_row + point) for point in by_point]))
+            return as_sweep(
+                np.concatenate([self._after_first.on_matrices(by_row + point) for point in by_point]), len(by_point)
+            )
 
         return score
 
@@ -84,16 +87,11 @@ class DenseEngine:
                 out += biases[2]
             # The kernel's comparisons would hide a row that is not finite.
             out[:, ~np.isfinite(offsets[:, 0])] = np.nan
-            return self._after_last.on_matrix(out.reshape(-1, out.shape[2])).reshape(len(order), len(rows), -1)
+            return self._after_last.on_matrices(out.reshape(-1, out.shape[2])).reshape(len(order), len(rows), -1)
 
         def score(columns: Columns) -> Floats:
             rows = self._rows(columns, points, column, values[order[0]])
             parts = [score_some(rows[start : start + HINGE_ROWS]) for start in range(0, len(rows), HINGE_ROWS)]
-            return _as_sweep(np.concatenate(parts, axis=1)[np.argsort(order)])
+            return as_sweep(np.concatenate(np.concatenate(parts, axis=1)[np.argsort(order)]), len(order))
 
         return score
-
-
-def _as_sweep(scores: Array) -> Floats:
-    """From [points, rows, columns] to [columns, points, rows]."""
-    return np.array(scores.transpose(2, 0, 1), np.float64, order="C")

@@ -5,8 +5,7 @@ turns into the best instructions of the CPU at hand. Callers make sure that all 
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from functools import reduce
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,16 +20,14 @@ from effectd.jit import inlined
 LANES = 64
 WORDS = 8
 TILE = WORDS * LANES
-CODE_BITS = 4
-CODES = 1 << CODE_BITS
 ONE = np.uint64(1)
 
 
-class _Writer:
+class Writer:
     """Writes LLVM instructions. An array argument is a pointer to its first element."""
 
     def __init__(self, builder: Any, cpu_features: str) -> None:
-        self.builder, self._cpu_features = builder, cpu_features.split(",")
+        self.builder, self.cpu_features = builder, cpu_features.split(",")
 
     def plus(self, number: Any, constant: int) -> Any:
         return self.builder.add(number, number.type(constant))
@@ -55,46 +52,19 @@ class _Writer:
             vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
         )
 
-    def compare(self, predicate: str, values: Any, start: Any, limit: Any) -> Any:
+    def compare(self, predicate: str, vector: Any, limit: Any) -> Any:
         """The limit must be a number of the values' type, though it may be stored wider."""
-        limits = self.broadcast(self.builder.fptrunc(limit, values.type.pointee))
-        bits = self.builder.fcmp_ordered(predicate, self.load(values, start), limits)
+        limits = self.broadcast(self.builder.fptrunc(limit, vector.type.element))
+        bits = self.builder.fcmp_ordered(predicate, vector, limits)
         return self.builder.bitcast(bits, ir.IntType(LANES))
-
-    def table_at(self, tables: Any, start: Any) -> Callable[[Any], Iterator[Any]]:
-        """For a table of 16 doubles: a function from 64 codes, a byte each, to their entries, 8 at a time."""
-        builder, number = self.builder, ir.IntType(64)
-        halves = self.load(tables, start, 8), self.load(tables, self.plus(start, 8), 8)
-
-        def in_registers(codes: Any) -> Iterator[Any]:
-            # Transposed, so that a shift brings the next 8 rows' codes to the low ends of the 8 numbers.
-            transposed = self.shuffle(codes, [lane % 8 * 8 + lane // 8 for lane in range(LANES)])
-            numbers = builder.bitcast(transposed, ir.VectorType(number, 8))
-            kind = ir.FunctionType(halves[0].type, [halves[0].type, numbers.type, halves[0].type])
-            permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.pd.512")
-            for shift in range(0, LANES, 8):
-                yield builder.call(permute, [halves[0], builder.lshr(numbers, numbers.type([shift] * 8)), halves[1]])
-
-        def in_memory(codes: Any) -> Iterator[Any]:
-            table, stored = builder.gep(tables, [start]), cgutils.alloca_once_value(builder, codes)
-            first_code = builder.bitcast(stored, codes.type.element.as_pointer())
-            for first in range(0, LANES, 8):
-                entries = ir.Constant(halves[0].type, ir.Undefined)
-                for lane in range(8):
-                    code = builder.load_atomic(builder.gep(first_code, [number(first + lane)]), "monotonic", 1)
-                    entry = builder.load(builder.gep(table, [builder.zext(code, number)]))
-                    entries = builder.insert_element(entries, entry, number(lane))
-                yield entries
-
-        return in_registers if "+avx512f" in self._cpu_features else in_memory
 
     def scaled_sum(self, vector: Any, times: Any, other: Any) -> Any:
         product = self.builder.fmul(self.broadcast(times), other, flags=["contract"])
         return self.builder.fadd(vector, product, flags=["contract"])
 
 
-def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes a function of a _Writer callable from kernels. `returns` is a type, or an argument's position."""
+def operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a function of a Writer callable from kernels. `returns` is a type, or an argument's position."""
 
     def decorate(write: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -102,7 +72,7 @@ def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
                 context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
                 for kind, value in zip(signature.args, arguments, strict=True)
             ]
-            result = write(_Writer(builder, context.codegen().magic_tuple()[2]), *values)
+            result = write(Writer(builder, context.codegen().magic_tuple()[2]), *values)
             return context.get_dummy_value() if result is None else result
 
         def describe(_: Any, *kinds: Any) -> Any:
@@ -116,67 +86,39 @@ def _operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-@_operation(types.uint64)
-def at_most(write: _Writer, values: Any, start: Any, limit: Any) -> Any:
-    return write.compare("<=", values, start, limit)
+@operation(types.uint64)
+def at_most(write: Writer, values: Any, start: Any, limit: Any) -> Any:
+    return write.compare("<=", write.load(values, start), limit)
 
 
-@_operation(types.uint64)
-def not_above(write: _Writer, values: Any, start: Any, limit: Any) -> Any:
+@operation(types.uint64)
+def not_above(write: Writer, values: Any, start: Any, limit: Any) -> Any:
     """As `at_most`, but true of NaN."""
-    return write.builder.not_(write.compare(">", values, start, limit))
+    return write.builder.not_(write.compare(">", write.load(values, start), limit))
 
 
-@_operation(types.uint64)
-def equal_to(write: _Writer, values: Any, start: Any, limit: Any) -> Any:
-    return write.compare("==", values, start, limit)
+@operation(types.uint64)
+def sums_at_most(write: Writer, values: Any, start: Any, others: Any, others_start: Any, limit: Any) -> Any:
+    return write.compare("<=", write.builder.fadd(write.load(values, start), write.load(others, others_start)), limit)
 
 
-@_operation(types.int64)
-def lowest_bit(write: _Writer, bits: Any) -> Any:
+@operation(types.uint64)
+def equal_to(write: Writer, values: Any, start: Any, limit: Any) -> Any:
+    return write.compare("==", write.load(values, start), limit)
+
+
+@operation(types.int64)
+def lowest_bit(write: Writer, bits: Any) -> Any:
     return write.builder.cttz(bits, cgutils.false_bit)
 
 
-@_operation(types.int64)
-def bit_count(write: _Writer, bits: Any) -> Any:
+@operation(types.int64)
+def bit_count(write: Writer, bits: Any) -> Any:
     return write.builder.ctpop(bits)
 
 
-@_operation(types.none)
-def slice_codes(write: _Writer, planes: Any, first: Any, masks: Any, lookups: Any, start: Any) -> None:
-    """From the tile's mask of each code, writes the mask of each bit of the codes."""
-    builder = write.builder
-    positions = [builder.load(builder.gep(lookups, [write.plus(start, code)])) for code in range(1, CODES)]
-    rows = [write.load(masks, builder.zext(position, start.type), WORDS) for position in positions]
-    for bit in range(CODE_BITS):
-        plane = reduce(builder.or_, [mask for code, mask in enumerate(rows, 1) if code >> bit & 1])
-        write.store(plane, planes, write.plus(first, bit * WORDS))
-
-
-@_operation(types.none)
-def add_looked_up(
-    write: _Writer, sums: Any, start: Any, planes: Any, first: Any, words: Any, tables: Any, table: Any
-) -> None:
-    """Adds to each of a tile's sums the table's entry for that row's code."""
-    builder, byte = write.builder, ir.IntType(8)
-    look_up = write.table_at(tables, table)
-    with cgutils.for_range(builder, words) as loop:
-        codes = ir.Constant(ir.VectorType(byte, LANES), None)
-        for bit in range(CODE_BITS):
-            # An atomic load stays one load. LLVM would split a plain one.
-            word = builder.load_atomic(
-                builder.gep(planes, [write.plus(builder.add(first, loop.index), bit * WORDS)]), "monotonic", 8
-            )
-            is_set = builder.bitcast(word, ir.VectorType(ir.IntType(1), LANES))
-            codes = builder.select(is_set, builder.add(codes, write.broadcast(byte(1 << bit))), codes)
-        row = builder.add(start, builder.mul(loop.index, start.type(LANES)))
-        for eighth, entries in enumerate(look_up(codes)):
-            place = write.plus(row, 8 * eighth)
-            write.store(builder.fadd(write.load(sums, place, 8), entries), sums, place)
-
-
-@_operation(types.none)
-def split_masks(write: _Writer, masks: Any, parent: Any, passed: Any, test: Any, children: Any) -> None:
+@operation(types.none)
+def split_masks(write: Writer, masks: Any, parent: Any, passed: Any, test: Any, children: Any) -> None:
     """Writes a tile's rows that go left at `children`, and those that go right just after."""
     rows = write.load(masks, parent, WORDS)
     left = write.builder.and_(rows, write.load(passed, test, WORDS))
@@ -184,13 +126,13 @@ def split_masks(write: _Writer, masks: Any, parent: Any, passed: Any, test: Any,
     write.store(write.builder.xor(rows, left), masks, write.plus(children, WORDS))
 
 
-@_operation(types.none)
-def add_scaled(write: _Writer, target: Any, start: Any, times: Any, source: Any, source_start: Any) -> None:
+@operation(types.none)
+def add_scaled(write: Writer, target: Any, start: Any, times: Any, source: Any, source_start: Any) -> None:
     write.store(write.scaled_sum(write.load(target, start), times, write.load(source, source_start)), target, start)
 
 
-@_operation(3)
-def relu_dot(write: _Writer, offsets: Any, slopes: Any, start: Any, step: Any, weights: Any, weights_start: Any) -> Any:
+@operation(3)
+def relu_dot(write: Writer, offsets: Any, slopes: Any, start: Any, step: Any, weights: Any, weights_start: Any) -> Any:
     """Σ weight · max(offset + step · slope, 0)"""
     builder = write.builder
     values = write.scaled_sum(write.load(offsets, start), step, write.load(slopes, start))

@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats
 from effectd.models.engines import Unsupported
-from effectd.models.graph import Graph, attribute, reads
+from effectd.models.graph import Graph, attribute
 from effectd.models.trace_rules import batch_norm
 from effectd.models.unlinking import changes_nothing
 
@@ -24,25 +24,16 @@ class Layer:
 
 def read_layers(graph: Graph, first: NodeProto, width: int) -> list[Layer]:
     """Up to three layers with a ReLU between each and the next, and nothing else."""
-    readers: dict[str, list[NodeProto]] = {}
-    for node in graph.nodes:
-        for name in reads(node):
-            readers.setdefault(name, []).append(node)
-
-    def only_reader(tensor: str) -> NodeProto | None:
-        found = readers.get(tensor, [])
-        return found[0] if len(found) == 1 and tensor != graph.output else None
-
     layers: list[Layer] = []
     following: NodeProto | None = first
     while following is not None and len(layers) < 3 and (layer := _linear(graph, following, width)):
-        while (reader := only_reader(layer.output)) and (folded := _fold(graph, layer, reader)):
+        while (reader := graph.only_reader(layer.output)) and (folded := _fold(graph, layer, reader)):
             layer = folded
         layers.append(layer)
         width = len(layer.bias)
-        following = only_reader(reader.output[0]) if reader and reader.op_type == "Relu" else None
+        following = graph.only_reader(reader.output[0]) if reader and reader.op_type == "Relu" else None
         while following and changes_nothing(following):
-            following = only_reader(following.output[0])
+            following = graph.only_reader(following.output[0])
     if not layers:
         raise Unsupported(f"its {first.op_type} node is not a layer with fixed weights")
     return layers

@@ -7,14 +7,13 @@ import numpy as np
 from effectd.arrays import Array, Floats
 from effectd.jit import compiled
 from effectd.models.engines.forest import Forest
+from effectd.models.engines.tiles import Tests, distinct_tests
 
 
 class Outline(NamedTuple):
     """A tree's root has place 0, and its k-th split makes places 2k+1 and 2k+2."""
 
-    tests: Array
-    """Splits repeat across trees. These are the distinct ones, by column."""
-    members: Floats
+    tests: Tests
     splits: Array
     """[place, test], each after its parent."""
     votes: Array
@@ -27,22 +26,8 @@ class Outline(NamedTuple):
 
 def outline_of(forest: Forest, dtype: np.dtype[Any]) -> Outline:
     """For rows of this type."""
-    nodes = forest.nodes
-    positions = np.flatnonzero(nodes["column"] >= 0)
-    own = nodes[positions]
-    with np.errstate(over="ignore"):
-        # Rounded down, a threshold parts the type's values just as it did.
-        nearest, members = own["threshold"].astype(dtype), forest.members
-        own["threshold"] = np.where(nearest > own["threshold"], np.nextafter(nearest, dtype.type(-np.inf)), nearest)
-        members = np.where(members.astype(dtype) == members, members, np.nan)
-    keys = np.stack([own["threshold"], own["gap_goes_left"], np.where(own["count"], positions, -1), own["column"]])
-    order = np.lexsort(keys)
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (keys[:, order[1:]] != keys[:, order[:-1]]).any(axis=0)
-    test_of_node = np.zeros(len(nodes), np.int32)
-    test_of_node[positions[order]] = np.cumsum(is_new) - 1
-    splits, votes, weights, ends = _descend(forest, test_of_node)
-    return Outline(own[order[is_new]], members, splits, votes, weights, ends, forest.base)
+    tests, test_of_node = distinct_tests(forest, dtype)
+    return Outline(tests, *_descend(forest, test_of_node), forest.base)
 
 
 @compiled

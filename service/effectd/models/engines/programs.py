@@ -15,7 +15,8 @@ import numpy as np
 
 from effectd.arrays import Array, Floats
 from effectd.jit import compiled
-from effectd.models.engines.lanes import CODE_BITS, CODES, ONE, WORDS, bit_count, edges_of, going_left, lowest_bit
+from effectd.models.engines.lanes import ONE, WORDS, bit_count, edges_of, lowest_bit
+from effectd.models.engines.lookups import CODE_BITS, CODES
 from effectd.models.engines.outline import Outline
 
 # Trees are taken in groups whose masks stay in the CPU's cache.
@@ -41,15 +42,7 @@ class Program(NamedTuple):
 
 
 @compiled
-def plan(outline: Outline, swept: Array, points: Floats, count: int, all_points: Any) -> Program:
-    """`swept[column]` is where that column's values start in `points`, or -1."""
-    sides = np.empty((len(outline.tests), 2), np.uint64)
-    for test in range(len(sides)):
-        node = outline.tests[test]
-        sides[test, 0] = sides[test, 1] = all_points
-        if swept[node.column] >= 0:
-            sides[test, 0] &= going_left(node, outline.members, points, swept[node.column])
-            sides[test, 1] ^= sides[test, 0]
+def plan(outline: Outline, sides: Array, count: int, all_points: Any) -> Program:
     splits, is_used = np.empty((len(outline.splits) + 1, 2), np.uint32), np.zeros(len(sides), np.bool_)
     groups, trees = np.empty((len(outline.ends), 2), np.uint32), np.empty(len(outline.ends), np.uint32)
     masks, reached = np.empty(len(outline.votes), np.uint32), np.empty(len(outline.votes), np.uint64)

@@ -2,15 +2,22 @@
 
 import numpy as np
 
-from effectd.arrays import Floats
+from effectd.arrays import Floats, Indices
 from effectd.models.engines import Sweep
-from effectd.models.recipe import Columns, Input, Points, point_count
+from effectd.models.engines.cut import as_sweep
+from effectd.models.recipe import Columns, Cost, Input, Points, point_count
 from effectd.models.session import Session, feed_of
+
+
+def cells_of(columns: Columns, points: Points, at_point: Indices, at_row: Indices) -> Columns:
+    """Some cells of a sweep, as plain rows."""
+    return [points[slot][at_point] if slot in points else values[at_row] for slot, values in enumerate(columns)]
 
 
 class RuntimeEngine:
     rows_per_block = 512
     cheap_points = 0
+    cost = Cost()
 
     def __init__(self, session: Session, inputs: list[Input]) -> None:
         self._session, self._inputs = session, inputs
@@ -32,7 +39,7 @@ class RuntimeEngine:
                     name, column = self._places[slot]
                     feed[name].reshape(together, rows, -1)[:size, :, column] = values[start : start + size, None]
                 scores = self._session.run({name: values[: size * rows] for name, values in feed.items()})
-                parts.append(np.array(scores.T, np.float64, order="C").reshape(-1, size, rows))
+                parts.append(as_sweep(scores, size))
             return np.concatenate(parts, axis=1)
 
         return score

@@ -1,0 +1,100 @@
+"""The engine for graphs with several tree ensembles, as from bagging, voting, stacking or calibration.
+
+Each ensemble is swept on its own, and onnxruntime runs the rest of the graph on their scores.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import NodeProto
+
+from effectd.arrays import Floats
+from effectd.models.engines import Sweep, Unsupported
+from effectd.models.engines.cut import Front, as_sweep, takes_row
+from effectd.models.engines.runtime import cells_of
+from effectd.models.engines.trees import TreeEngine
+from effectd.models.graph import TREE_OPERATORS, Graph
+from effectd.models.links import TWO_FROM_ONE, apply_link
+from effectd.models.recipe import Columns, Cost, Input, Link, Points, point_count
+from effectd.models.session import BEST_BATCH, Session, feed_of
+from effectd.models.traces import Lineage
+from effectd.models.unlinking import unlink
+
+MOST_HELD_SCORES = 8_000_000
+
+
+def tree_members(lineage: Lineage) -> list[NodeProto]:
+    """The ensembles that take columns, and of which only the scores are used."""
+    return [
+        node
+        for node in lineage.mixers
+        if node.op_type in TREE_OPERATORS
+        and takes_row(lineage, node)
+        and not lineage.graph.tensors_read.intersection(node.output[:-1])
+    ]
+
+
+@dataclass(frozen=True)
+class _Member:
+    engine: TreeEngine
+    link: Link
+    width: int
+
+
+def _member(graph: Graph, front: Front, inputs: list[Input], example: Columns) -> _Member:
+    """For a graph that ends with the ensemble."""
+    raw, links = unlink(graph) or (graph, ())
+    engine = TreeEngine(raw, raw.producers[raw.output], front)
+    scores = engine.sweep({})(example)
+    if links and raw.output == graph.output:
+        return _Member(engine, "identity", len(scores))
+    expected = Session(graph).run(feed_of(inputs, example))[0]
+    for link in links:
+        found = apply_link(scores.copy(), link).ravel() if len(scores) == 1 or link not in TWO_FROM_ONE else None
+        if found is not None and found.shape == expected.shape and np.allclose(found, expected, 1e-4, 1e-5):
+            return _Member(engine, link, len(found))
+    raise Unsupported("one of its tree ensembles ends in a link that is not known")
+
+
+class CommitteeEngine:
+    cheap_points = 0
+    cost = Cost(per_row=0.5, per_point=0.2)
+
+    def __init__(self, lineage: Lineage, inputs: list[Input], example: Columns) -> None:
+        graph, cores = lineage.graph, tree_members(lineage)
+        by_input = {core.input[0]: core for core in cores}
+        fronts = {name: Front(lineage, core, inputs, example) for name, core in by_input.items()}
+        self._members = {
+            core.output[-1]: _member(graph.ending_at(core.output[-1]), fronts[core.input[0]], inputs, example)
+            for core in cores
+        }
+        self.rows_per_block = max(member.engine.rows_per_block for member in self._members.values())
+        rest = graph.starting_at({name: member.engine.dtype for name, member in self._members.items()})
+        self._inputs, self._rest = inputs, Session(rest)
+        self._still_read = [given.name for given in inputs if given.name in rest.tensors_read]
+
+    def sweep(self, points: Points) -> Sweep:
+        count, members = point_count(points), self._members
+        sweeps = {name: member.engine.sweep(points) for name, member in members.items()}
+        size = max(1, MOST_HELD_SCORES // (count * sum(member.width for member in members.values())))
+
+        def score_some(columns: Columns) -> Floats:
+            rows, scores = len(columns[0]), {}
+            for name, member in members.items():
+                lines = apply_link(sweeps[name](columns), member.link)
+                scores[name] = np.array(lines.reshape(member.width, -1).T, member.engine.dtype, order="C")
+            parts = []
+            for start in range(0, count * rows, BEST_BATCH):
+                feed = {name: values[start : start + BEST_BATCH] for name, values in scores.items()}
+                if self._still_read:
+                    cells = np.divmod(np.arange(start, min(start + BEST_BATCH, count * rows)), rows)
+                    given = feed_of(self._inputs, cells_of(columns, points, *cells))
+                    feed |= {name: given[name] for name in self._still_read}
+                parts.append(self._rest.run(feed))
+            return as_sweep(np.concatenate(parts), count)
+
+        def score(columns: Columns) -> Floats:
+            starts = range(0, len(columns[0]), size)
+            return np.concatenate([score_some([own[first : first + size] for own in columns]) for first in starts], 2)
+
+        return score
