@@ -10,7 +10,7 @@ from onnx import NodeProto
 
 from effectd.arrays import Floats
 from effectd.models.engines import Sweep, Unsupported
-from effectd.models.engines.cut import Front, as_sweep, takes_row
+from effectd.models.engines.cut import Front, as_sweep, refuse_jumps, takes_row
 from effectd.models.engines.runtime import cells_of
 from effectd.models.engines.trees import TreeEngine
 from effectd.models.graph import TREE_OPERATORS, Graph
@@ -40,6 +40,10 @@ class _Member:
     link: Link
     width: int
 
+    @property
+    def is_exact(self) -> bool:
+        return self.engine.is_exact and self.link in ("identity", "complement", "mirror")
+
 
 def _member(graph: Graph, front: Front, inputs: list[Input], example: Columns) -> _Member:
     """For a graph that ends with the ensemble."""
@@ -68,6 +72,7 @@ class CommitteeEngine:
             core.output[-1]: _member(graph.ending_at(core.output[-1]), fronts[core.input[0]], inputs, example)
             for core in cores
         }
+        refuse_jumps(graph, [name for name, member in self._members.items() if not member.is_exact])
         self.rows_per_block = max(member.engine.rows_per_block for member in self._members.values())
         rest = graph.starting_at({name: member.engine.dtype for name, member in self._members.items()})
         self._inputs, self._rest = inputs, Session(rest)

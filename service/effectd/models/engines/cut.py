@@ -3,6 +3,7 @@
 onnxruntime runs the front and the tail, so a fast engine rewrites only the core.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,29 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.models.engines import Unsupported
-from effectd.models.graph import Graph
+from effectd.models.graph import TREE_OPERATORS, Graph, reads
 from effectd.models.recipe import Columns, Input, Points, point_count
 from effectd.models.session import Session, feed_of
 from effectd.models.traces import Lineage
-from effectd.models.unlinking import only_reshapes
+from effectd.models.unlinking import changes_nothing, only_reshapes
+
+
+JUMPING = TREE_OPERATORS | {
+    *("ArgMax", "ArgMin", "TopK", "Hardmax", "SVMClassifier", "Binarizer", "LabelEncoder", "OneHotEncoder"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu", "Shrink", "Scan", "Loop"),
+    *("Sign", "Floor", "Ceil", "Round", "Mod", "QuantizeLinear", "DynamicQuantizeLinear"),
+}
+
+
+def refuse_jumps(graph: Graph, rounded: Iterable[str]) -> None:
+    """These tensors will differ from onnxruntime's in the last digit. A step after them could make that large."""
+    affected = set(rounded)
+    for node in graph.nodes:
+        if node.op_type != "Shape" and reads(node) & affected:
+            is_label = "Classifier" in node.op_type and node.output[0] in graph.tensors_read
+            if node.op_type in JUMPING or is_label or (node.op_type == "Cast" and not changes_nothing(node)):
+                raise Unsupported(f"its {node.op_type} node could turn a rounding error into a jump")
+            affected.update(node.output)
 
 
 def takes_row(lineage: Lineage, node: NodeProto) -> bool:

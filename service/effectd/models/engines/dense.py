@@ -5,7 +5,7 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats
 from effectd.models.engines import Sweep, Unsupported, hinges
-from effectd.models.engines.cut import Front, Tail, as_sweep
+from effectd.models.engines.cut import Front, Tail, as_sweep, refuse_jumps
 from effectd.models.engines.layers import read_layers
 from effectd.models.graph import Graph
 from effectd.models.recipe import Columns, Cost, Points
@@ -27,6 +27,7 @@ class DenseEngine:
         self._dtype = np.dtype(np.float32) if core.op_type == "LinearRegressor" else front.dtype
         if self._dtype not in (np.float32, np.float64):
             raise Unsupported(f"its layers work in {self._dtype}")
+        refuse_jumps(graph, core.output)
         layers = read_layers(graph, core, front.width)
         self._layers = layers[:2] if len(layers[-1].bias) > WIDEST_THIRD_LAYER else layers
         self._after_first = Tail(graph, {layers[0].output: self._dtype})

@@ -6,7 +6,7 @@ from onnx import NodeProto
 from effectd.arrays import Array, Floats, Indices
 from effectd.jit import compiled
 from effectd.models.engines import Sweep, Unsupported
-from effectd.models.engines.cut import Front, Tail, as_sweep
+from effectd.models.engines.cut import Front, Tail, as_sweep, refuse_jumps
 from effectd.models.engines.distances import Combine, Distances
 from effectd.models.engines.lanes import LANES, ONE, lowest_bit, sums_at_most
 from effectd.models.graph import Graph, attribute
@@ -31,6 +31,7 @@ class NeighbourEngine:
         if count is None or not 0 < count.item() < min(len(centres), MOST_NEIGHBOURS):
             raise Unsupported("it takes too many neighbours")
         self._count = int(count.item())
+        refuse_jumps(graph, search.output[:1])
         limits = np.finfo(front.dtype)
         self._rounding = np.array([(front.width + 6) * limits.eps, front.width * limits.tiny, limits.max / 2], float)
         self._tail = Tail(graph, {search.output[0]: front.dtype, search.output[1]: np.dtype(np.int64)})

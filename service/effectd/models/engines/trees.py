@@ -7,7 +7,7 @@ from onnx import NodeProto
 
 from effectd.arrays import Floats
 from effectd.models.engines import Sweep
-from effectd.models.engines.cut import Front, Tail
+from effectd.models.engines.cut import Front, Tail, refuse_jumps
 from effectd.models.engines.forest import read_forest
 from effectd.models.engines.lanes import LANES
 from effectd.models.engines.sweepers import Stretch, best_sweeper
@@ -18,6 +18,9 @@ from effectd.models.recipe import Columns, Points, point_count
 class TreeEngine:
     def __init__(self, graph: Graph, core: NodeProto, front: Front) -> None:
         forest = read_forest(core, front.width)
+        self.is_exact = len(forest.roots) == 1
+        """One tree has no sum to round."""
+        refuse_jumps(graph, () if self.is_exact else core.output)
         self._sweeper = sweeper = best_sweeper(forest, front.dtype)
         self.rows_per_block, self.cheap_points, self.cost = sweeper.rows_per_block, sweeper.cheap_points, sweeper.cost
         self._front, self._outputs = front, len(forest.base)
