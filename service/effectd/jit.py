@@ -37,20 +37,4 @@ def _extreme(name: str) -> Callable[[float, float], float]:
     return cast(Callable[[float, float], float], intrinsic(lambda _, one, other: (one(one, one), generate)))
 
 
-def _prefetch(_: Any, array: Any, position: Any) -> Any:
-    """Asks the CPU for the cache line at a position of the flattened array, which need not exist."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-        address, number = builder.bitcast(element, ir.IntType(8).as_pointer()), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *map(number, (0, 3, 1))]
-        )
-        return context.get_dummy_value()
-
-    return numba.none(array, numba.intp), generate
-
-
 smaller, larger = _extreme("llvm.minnum"), _extreme("llvm.maxnum")
-prefetch = intrinsic(_prefetch)

@@ -4,8 +4,10 @@ import numpy as np
 
 from effectd.arrays import Floats, Indices
 from effectd.effects.curve import FEWEST_ROWS, noise_floor
+from effectd.effects.disagreement import Disagreement
 from effectd.effects.moments import Moments
-from effectd.effects.regions import Disagreement, Grower, Path, Split
+from effectd.effects.regions import Grower, Path
+from effectd.effects.splits import Split
 from effectd.schemas.results import Operator
 from effectd.tables.conditions import Rule
 from effectd.tasks.lines import LineStudy

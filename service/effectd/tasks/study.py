@@ -50,15 +50,15 @@ def run_part(kind: Callable[[Selection, Spec], Study], part: Part[Spec]) -> Meas
     spec: Any = part.spec
     space, key = workspace(), (part.run, spec, part.screen)
     if key not in space.studies:
-        space.studies[key] = kind(space.selection(spec.scope, part.screen), spec)
-    study = cast(Study, space.studies[key])
-    segments = [(group, blocks) for group in range(len(study.groups)) for blocks in _segments(study, group)]
+        study = kind(space.selection(spec.scope, part.screen), spec)
+        space.studies[key] = study, [(g, rows) for g in range(len(study.groups)) for rows in _segments(study, g)]
+    study, segments = cast(tuple[Study, list[tuple[int, Indices]]], space.studies[key])
     first, last = (len(segments) * index // part.count for index in (part.index, part.index + 1))
 
     measurement = Measurement(share=(last - first) / len(segments))
-    for group, blocks in segments[first:last]:
+    for group, segment in segments[first:last]:
         total: list[Tally] = []
-        for rows in blocks:
+        for rows in blocks_of(segment, block_rows(study)):
             try:
                 total = [merge_tallies([*total, study.tally(group, rows)])]
             except Unscorable as failure:
@@ -84,11 +84,11 @@ def blocks_of(rows: Indices, size: int) -> Iterator[Indices]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def _segments(study: Study, group: int) -> list[Iterator[Indices]]:
+def _segments(study: Study, group: int) -> Iterator[Indices]:
     rows, size = study.groups[group].rows, block_rows(study)
     sums = study.cells * len(study.selection.scope.outputs) * len(study.groups)
     count = min(-(-len(rows) // size), max(2, min(VALUES_IN_ALL_SEGMENTS // sums, MOST_SEGMENTS)))
     # An even number shares out better. Bitsets want whole words of 64 rows.
     count += count % 2 if len(rows) > size // 4 else 0
     length = int(np.ceil(len(rows) / count / 64)) * 64 if len(rows) > 64 * count else -(-len(rows) // count)
-    return [blocks_of(segment, size) for segment in blocks_of(rows, length)]
+    return blocks_of(rows, length)

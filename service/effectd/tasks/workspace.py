@@ -6,7 +6,7 @@ from typing import TypeVar
 from cachetools import LRUCache
 from onnx import ModelProto
 
-from effectd.effects import grids, regions, summing
+from effectd.effects import disagreement, grids, summing
 from effectd.models import squashing
 from effectd.models.engines import warming
 from effectd.models.evaluator import Pairing
@@ -107,5 +107,5 @@ def forget_all() -> None:
 
 
 def warm_up() -> None:
-    for module in grids, regions, squashing, summing, warming:
+    for module in disagreement, grids, squashing, summing, warming:
         module.warm_kernels()

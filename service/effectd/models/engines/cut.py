@@ -17,7 +17,6 @@ from effectd.models.session import Session, feed_of
 from effectd.models.traces import Lineage
 from effectd.models.unlinking import changes_nothing, only_reshapes
 
-
 JUMPING = TREE_OPERATORS | {
     *("ArgMax", "ArgMin", "TopK", "Hardmax", "SVMClassifier", "Binarizer", "LabelEncoder", "OneHotEncoder"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu", "Shrink", "Scan", "Loop"),
