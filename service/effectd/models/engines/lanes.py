@@ -6,6 +6,7 @@ turns into the best instructions of the CPU at hand. Callers make sure that all 
 
 import inspect
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -62,9 +63,23 @@ class Writer:
         product = self.builder.fmul(self.broadcast(times), other, flags=["contract"])
         return self.builder.fadd(vector, product, flags=["contract"])
 
+    def dot(self, one: Any, other: Any) -> Any:
+        """Summed 16 lanes at a time, and then by halves."""
+        builder = self.builder
+        products = [
+            builder.fmul(
+                *(self.shuffle(vector, [*range(first, first + 16)]) for vector in (one, other)), flags=["contract"]
+            )
+            for first in range(0, LANES, 16)
+        ]
+        terms = reduce(partial(builder.fadd, flags=["contract"]), products)
+        while (half := terms.type.count // 2) > 0:
+            terms = builder.fadd(self.shuffle(terms, [*range(half)]), self.shuffle(terms, [*range(half, 2 * half)]))
+        return builder.extract_element(terms, ir.IntType(32)(0))
+
 
 def operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes a function of a Writer callable from kernels. `returns` is a type, or an argument's position."""
+    """Makes a function of a Writer callable from kernels."""
 
     def decorate(write: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -77,7 +92,7 @@ def operation(returns: Any) -> Callable[[Callable[..., Any]], Any]:
 
         def describe(_: Any, *kinds: Any) -> Any:
             widened = [types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds]
-            return (kinds[returns] if isinstance(returns, int) else returns)(*widened), generate
+            return returns(*widened), generate
 
         describe.__signature__ = inspect.signature(write)  # type: ignore[attr-defined]
         describe.__name__ = write.__name__
@@ -124,25 +139,6 @@ def split_masks(write: Writer, masks: Any, parent: Any, passed: Any, test: Any, 
     left = write.builder.and_(rows, write.load(passed, test, WORDS))
     write.store(left, masks, children)
     write.store(write.builder.xor(rows, left), masks, write.plus(children, WORDS))
-
-
-@operation(types.none)
-def add_scaled(write: Writer, target: Any, start: Any, times: Any, source: Any, source_start: Any) -> None:
-    write.store(write.scaled_sum(write.load(target, start), times, write.load(source, source_start)), target, start)
-
-
-@operation(3)
-def relu_dot(write: Writer, offsets: Any, slopes: Any, start: Any, step: Any, weights: Any, weights_start: Any) -> Any:
-    """Σ weight · max(offset + step · slope, 0)"""
-    builder = write.builder
-    values = write.scaled_sum(write.load(offsets, start), step, write.load(slopes, start))
-    zeros = ir.Constant(values.type, None)
-    terms = builder.fmul(
-        builder.select(builder.fcmp_ordered(">", values, zeros), values, zeros), write.load(weights, weights_start)
-    )
-    while (half := terms.type.count // 2) > 0:
-        terms = builder.fadd(write.shuffle(terms, [*range(half)]), write.shuffle(terms, [*range(half, 2 * half)]))
-    return builder.extract_element(terms, ir.IntType(32)(0))
 
 
 @inlined
