@@ -12,7 +12,6 @@ from effectd.models.engines.lanes import LANES, WORDS, Writer, operation
 
 CODE_BITS = 4
 CODES = 1 << CODE_BITS
-MOST_BITS_IN_REGISTERS = 6
 NUMBER = ir.IntType(64)
 EIGHT_ENTRIES = ir.VectorType(ir.DoubleType(), 8)
 Reader = Callable[[Any], Iterator[Any]]
@@ -39,8 +38,7 @@ def lookup_adder(bits: int) -> Any:
         builder, code = write.builder, ir.IntType(8 if bits <= 8 else 16)
         numbers = [builder.sext(builder.load(builder.gep(planes, [write.plus(first, k)])), NUMBER) for k in range(bits)]
         sources = [builder.gep(masks, [builder.mul(number, NUMBER(WORDS))]) for number in numbers]
-        fits = bits <= MOST_BITS_IN_REGISTERS and "+avx512f" in write.cpu_features
-        read = _from_registers(write, tables, table, bits) if fits else _from_memory(write, tables, table)
+        read = _best_reader(write, tables, table, bits)
         with cgutils.for_range(builder, words) as loop:
             codes = ir.Constant(ir.VectorType(code, LANES), None)
             for bit, source in enumerate(sources):
@@ -56,7 +54,16 @@ def lookup_adder(bits: int) -> Any:
     return add_entries
 
 
-def _from_registers(write: Writer, tables: Any, table: Any, bits: int) -> Reader:
+def _best_reader(write: Writer, tables: Any, table: Any, bits: int) -> Reader:
+    """A small table is read from registers, if the CPU can."""
+    if bits <= 6 and "+avx512f" in write.cpu_features:
+        return _with_avx512(write, tables, table, bits)
+    if bits == CODE_BITS and "+avx2" in write.cpu_features:
+        return _with_avx2(write, tables, table)
+    return _from_memory(write, tables, table)
+
+
+def _with_avx512(write: Writer, tables: Any, table: Any, bits: int) -> Reader:
     """AVX-512 picks 8 entries from 16 in one instruction."""
     builder, eight = write.builder, ir.VectorType(NUMBER, 8)
     parts = [write.load(tables, write.plus(table, first), 8) for first in range(0, 1 << bits, 8)]
@@ -73,6 +80,32 @@ def _from_registers(write: Writer, tables: Any, table: Any, bits: int) -> Reader
                 is_set = builder.icmp_unsigned("!=", builder.and_(own, eight([1 << bit] * 8)), eight(None))
                 found = [builder.select(is_set, high, low) for low, high in zip(found[::2], found[1::2], strict=True)]
             yield found[0]
+
+    return read
+
+
+def _with_avx2(write: Writer, tables: Any, table: Any) -> Reader:
+    """AVX2 picks 8 half entries from 8."""
+    builder, eight, halves = write.builder, ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.FloatType(), 8)
+    whole = builder.bitcast(write.load(tables, table, CODES), ir.VectorType(ir.FloatType(), 2 * CODES))
+    parts = [[write.shuffle(whole, [*range(first + side, first + 16, 2)]) for first in (0, 16)] for side in (0, 1)]
+    pick = cgutils.get_or_insert_function(builder.module, ir.FunctionType(halves, [halves, eight]), "llvm.x86.avx2.permps")
+    # In this order the halves are joined again within each side of a register, which is quicker.
+    order = [0, 1, 4, 5, 2, 3, 6, 7]
+    joined = ir.VectorType(ir.IntType(32), 16)([lane + side for lane in order for side in (0, 8)])
+
+    def read(codes: Any) -> Iterator[Any]:
+        for first in range(0, LANES, 32):
+            rows = [first + 8 * step + lane for lane in order for step in range(4)]
+            numbers = builder.bitcast(write.shuffle(codes, rows), eight)
+            for shift in range(0, 32, 8):
+                own = builder.lshr(numbers, eight([shift] * 8))
+                is_set = builder.icmp_signed("<", builder.shl(numbers, eight([28 - shift] * 8)), eight(None))
+                found = [
+                    builder.select(is_set, builder.call(pick, [high, own]), builder.call(pick, [low, own]))
+                    for low, high in parts
+                ]
+                yield builder.bitcast(builder.shuffle_vector(*found, joined), EIGHT_ENTRIES)
 
     return read
 

@@ -14,7 +14,7 @@ from effectd.models.engines.tiles import points_by_side
 from effectd.models.recipe import Cost
 
 # Bitsets cost by the leaf and row lists by the level, so large trees go by row lists.
-MOST_NODES_FOR_BITSETS = 1500
+MOST_NODES_FOR_BITSETS = 2000
 Fill = Callable[[Array, Floats], None]
 """From rows, shaped [columns, rows], into their lines."""
 
