@@ -67,8 +67,10 @@ CASES = [
     (MLPRegressor(hidden_layer_sizes=(8, 8, 8), activation="tanh", max_iter=30), "number", "dense"),
     (OneVsRestClassifier(LogisticRegression()), "three", "onnxruntime"),
     (make_pipeline(PolynomialFeatures(), LinearRegression()), "number", "onnxruntime"),
-    (SVR(), "number", "onnxruntime"),
-    (KNeighborsClassifier(), "three text", "onnxruntime"),
+    (SVR(), "number", "svm"),
+    (SVR(kernel="poly"), "number", "onnxruntime"),
+    (KNeighborsClassifier(), "three text", "neighbours"),
+    (OneVsRestClassifier(GradientBoostingClassifier(n_estimators=9)), "three", "trees"),
 ]
 
 

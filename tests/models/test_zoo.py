@@ -8,8 +8,6 @@ import pytest
 
 from tests.support import oracle
 
-GENERAL = {"skl_isolation_forest", "skl_knn", "skl_svc_proba", "skl_svc_scores"}
-
 
 def load(service, folder, table=None):
     case = json.loads((folder / "case.json").read_text())
@@ -34,7 +32,7 @@ def test_curves_equal_brute_force(service, zoo_case):
         case.get("fixed_batch"),
     )
     described = service.http.get(f"/v1/models/{pair['model']}").json()
-    assert (described["engine"] == "onnxruntime") == (zoo_case.name in GENERAL)
+    assert described["engine"] != "onnxruntime", described["engine_reason"]
     assert described["outputs"] == [str(label) for label in case["classes"] or described["outputs"]]
     tolerance = 3e-6 * np.abs(score(table)).max() * (10 if zoo_case.name == "skl_logreg_zipmap" else 1)
     dtype = np.float64 if np.float64 in score.types.values() else np.float32

@@ -100,8 +100,7 @@ def random_trees(random, *, trees, depth, width, modes, values, targets=1, leaf_
 
     for tree in range(trees):
         grow(tree, itertools.count(), 0)
-    by_name = {f"nodes_{name}": [node[name] for node in nodes] for name in nodes[0]}
-    return by_name, {name: [leaf[name] for leaf in leaves] for name in leaves[0]}
+    return _as_attributes(nodes, leaves)
 
 
 def tree_model(nodes, leaves, width, dtype=np.float32, classes=0, **attributes):
@@ -113,3 +112,27 @@ def tree_model(nodes, leaves, width, dtype=np.float32, classes=0, **attributes):
     return model_of(
         [node], [tensor("x", dtype, [None, width])], [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)]
     )
+
+
+def symmetric_trees(random, depths, width, modes, values, targets):
+    """As `random_trees`, with one test for each level of a tree."""
+    nodes, leaves = [], []
+    for tree, depth in enumerate(depths):
+        for level in range(depth + 1):
+            test = {"featureids": int(random.integers(width)), "values": float(random.choice(values))}
+            test["modes"] = f"BRANCH_{random.choice(modes)}" if level < depth else "LEAF"
+            test["missing_value_tracks_true"] = int(random.integers(2))
+            for own in range(2**level - 1, 2 ** (level + 1) - 1):
+                children = {
+                    "truenodeids": (2 * own + 1) * (level < depth),
+                    "falsenodeids": (2 * own + 2) * (level < depth),
+                }
+                nodes.append({"treeids": tree, "nodeids": own} | test | children)
+                for target in range(targets if level == depth else 0):
+                    leaves.append({"treeids": tree, "nodeids": own, "ids": target, "weights": random.normal()})
+    return _as_attributes(nodes, leaves)
+
+
+def _as_attributes(nodes, leaves):
+    by_name = {f"nodes_{name}": [node[name] for node in nodes] for name in nodes[0]}
+    return by_name, {name: [leaf[name] for leaf in leaves] for name in leaves[0]}

@@ -41,9 +41,17 @@ def _landmarks(
     thresholds: dict[int, list[float]] = defaultdict(list)
     for node in lineage.mixers:
         traces = lineage.traces.get(node.input[0] if node.input else "", np.zeros(0, object)).ravel()
-        for trace in traces:
+        scaled = random.normal(size=(count, len(traces)))
+        stored = (
+            lineage.graph.constant(node.input[-1]) if node.op_type == "Scan" else attribute(node, "support_vectors")
+        )
+        if stored is not None and stored.size and len(traces) and stored.size % len(traces) == 0:
+            # Far from its stored rows a distance model is flat, and any engine would agree.
+            stored = stored.reshape(-1, len(traces)).astype(np.float64)
+            scaled = random.choice(stored, count) + scaled * stored.std(axis=0) / 4
+        for trace, values in zip(traces, scaled.T, strict=True):
             if trace.scale and trace.slot not in typical:
-                typical[trace.slot] = (random.normal(size=count) - trace.shift) / trace.scale
+                typical[trace.slot] = (values - trace.shift) / trace.scale
         if node.op_type in TREE_OPERATORS:
             columns = attribute(node, "nodes_featureids", [])
             values = attribute(node, "nodes_values", attribute(node, "nodes_splits", []))

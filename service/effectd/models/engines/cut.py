@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.models.engines import Unsupported
-from effectd.models.graph import TREE_OPERATORS, Graph, reads
+from effectd.models.graph import TREE_OPERATORS, Graph, attribute, reads
 from effectd.models.recipe import Columns, Input, Points, point_count
 from effectd.models.session import Session, feed_of
 from effectd.models.traces import Lineage
@@ -28,7 +28,9 @@ def refuse_jumps(graph: Graph, rounded: Iterable[str]) -> None:
     """These tensors will differ from onnxruntime's in the last digit. A step after them could make that large."""
     affected = set(rounded)
     for node in graph.nodes:
-        if node.op_type != "Shape" and reads(node) & affected:
+        # A cast to bool is how exporters guard a division by a sum of probabilities.
+        is_guard = node.op_type == "Cast" and attribute(node, "to") == TensorProto.BOOL
+        if node.op_type != "Shape" and not is_guard and reads(node) & affected:
             is_label = "Classifier" in node.op_type and node.output[0] in graph.tensors_read
             if node.op_type in JUMPING or is_label or (node.op_type == "Cast" and not changes_nothing(node)):
                 raise Unsupported(f"its {node.op_type} node could turn a rounding error into a jump")

@@ -89,7 +89,9 @@ def _with_avx2(write: Writer, tables: Any, table: Any) -> Reader:
     builder, eight, halves = write.builder, ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.FloatType(), 8)
     whole = builder.bitcast(write.load(tables, table, CODES), ir.VectorType(ir.FloatType(), 2 * CODES))
     parts = [[write.shuffle(whole, [*range(first + side, first + 16, 2)]) for first in (0, 16)] for side in (0, 1)]
-    pick = cgutils.get_or_insert_function(builder.module, ir.FunctionType(halves, [halves, eight]), "llvm.x86.avx2.permps")
+    pick = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(halves, [halves, eight]), "llvm.x86.avx2.permps"
+    )
     # In this order the halves are joined again within each side of a register, which is quicker.
     order = [0, 1, 4, 5, 2, 3, 6, 7]
     joined = ir.VectorType(ir.IntType(32), 16)([lane + side for lane in order for side in (0, 8)])

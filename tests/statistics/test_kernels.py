@@ -1,0 +1,58 @@
+"""Numeric kernels against plain NumPy and brute force."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from effectd.effects.disagreement import Disagreement
+from effectd.effects.grids import count_below
+from effectd.effects.regions import Grower
+from effectd.models.squashing import sigmoid, softmax
+
+EXTREMES = [0, 1e-300, -1e-300, 700, -700, 800, -800, 1e300, -1e300, np.inf, -np.inf, np.nan]
+
+
+@np.errstate(all="ignore")
+def test_sigmoid_and_softmax_hold_to_the_last_digits():
+    random = np.random.default_rng(0)
+    raw = np.append(random.normal(size=3000) * 10 ** random.uniform(-3, 2.5, 3000), EXTREMES)
+    np.testing.assert_allclose(sigmoid(raw.copy()), 1 / (1 + np.exp(-raw)), rtol=1e-15, atol=1e-307)
+    raw = np.stack([raw, random.permutation(raw), random.normal(size=len(raw))])
+    powers = np.exp(raw - raw.max(axis=0))
+    np.testing.assert_allclose(softmax(raw.copy()), powers / powers.sum(axis=0), rtol=1e-15, atol=1e-307)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 49, 64, 1000])
+def test_counting_below_equals_a_search(size):
+    random = np.random.default_rng(size)
+    ordered, values = np.sort(random.normal(size=size).round(1)), np.append(random.normal(size=999).round(1), np.inf)
+    assert (count_below(ordered, values) == np.searchsorted(ordered, values)).all()
+
+
+def squares(vectors, cells, weights, rows):
+    total = 0
+    for cell in np.unique(cells[rows]):
+        own = rows & (cells == cell)
+        total += weights[own] @ ((vectors[own] - np.average(vectors[own], 0, weights[own])) ** 2).sum(axis=1)
+    return total
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6), st.sampled_from([1, 4]), st.sampled_from([1, 40]))
+def test_the_bucket_search_finds_the_best_of_all_cuts(seed, cell_count, min_rows):
+    random, size = np.random.default_rng(seed), 1200
+    smooth, spiked = random.normal(size=size), np.where(random.random(size) < 0.6, 0, random.lognormal(size=size))
+    vectors = random.standard_t(3, (size, 2)) + np.outer(np.sin(smooth) + np.cos(spiked), random.normal(size=2))
+    smooth[random.random(size) < 0.1] = np.nan
+    cells, weights = random.integers(cell_count, size=size), random.random(size) + 0.01
+
+    def left_after(left):
+        return squares(vectors, cells, weights, left) + squares(vectors, cells, weights, ~left)
+
+    arranged = [np.nan_to_num(smooth, nan=99), np.nan_to_num(smooth, nan=-99), spiked]
+    sides = [keys <= limit for keys in arranged for limit in np.unique(keys)]
+    least = min(left_after(left) for left in sides if min_rows <= left.sum() <= size - min_rows)
+    features = {"smooth": (smooth, False), "spiked": (spiked, False)}
+    ((split, _),), _ = Grower(Disagreement(vectors.copy(), cells, weights), features, min_rows, 0).leaves(1, 0)
+    assert left_after(split.goes_left) == pytest.approx(least, rel=1e-9)

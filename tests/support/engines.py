@@ -1,0 +1,44 @@
+"""Compares an engine with onnxruntime on the unchanged file, without a service."""
+
+import numpy as np
+import onnxruntime
+from hypothesis import strategies as st
+
+from effectd.models.admission import admit
+from effectd.models.graph import parse_model
+from effectd.models.model import LoadedModel
+from effectd.schemas.registry import ModelMetadata
+
+WIDTH = 4
+seeds, dtypes = st.integers(0, 10**6), st.sampled_from([np.float32, np.float64])
+
+
+def load(content):
+    proto = parse_model(content, {})
+    recipe = admit(proto, ModelMetadata(feature_names=list("abcd")), 100)
+    return LoadedModel(proto, recipe)
+
+
+def assert_agrees(content, engine, draw, random, tolerance=2e-5, most_rows=700):
+    model = load(content)
+    assert model.recipe.engine == engine, model.recipe.description.engine_reason
+    session = onnxruntime.InferenceSession(content)
+    rows, outputs = (
+        draw((int(random.integers(1, most_rows)), WIDTH)),
+        tuple(range(len(model.recipe.description.outputs))),
+    )
+    for slots in [], [int(random.integers(WIDTH))], [0, 2]:
+        count = int(random.choice([1, 7, 64, 65, 130])) if slots else 1
+        points = {slot: draw(count) for slot in slots}
+        found = model.sweep(points, outputs, "response")(list(rows.T))
+        for point in range(count):
+            changed = rows.copy()
+            changed[:, slots] = [points[slot][point] for slot in slots]
+            expected = (
+                session.run([model.recipe.description.output_tensor], {session.get_inputs()[0].name: changed})[0]
+                .reshape(len(rows), -1)
+                .T
+            )
+            np.testing.assert_allclose(
+                found[:, point], expected, rtol=tolerance, atol=tolerance * np.nanmax(np.abs(expected), initial=1)
+            )
