@@ -65,7 +65,7 @@ CASES = [
     (make_pipeline(StandardScaler(), MLPClassifier((16, 8), max_iter=30)), "binary text", "dense"),
     (MLPClassifier((16,), max_iter=30), "three", "dense"),
     (MLPRegressor(hidden_layer_sizes=(8, 8, 8), activation="tanh", max_iter=30), "number", "dense"),
-    (OneVsRestClassifier(LogisticRegression()), "three", "onnxruntime"),
+    (OneVsRestClassifier(LogisticRegression()), "three", "dense"),
     (make_pipeline(PolynomialFeatures(), LinearRegression()), "number", "onnxruntime"),
     (SVR(), "number", "svm"),
     (SVR(kernel="poly"), "number", "onnxruntime"),

@@ -23,7 +23,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR, OneClassSVM
+from sklearn.svm import SVC, SVR, LinearSVC, OneClassSVM
 
 from effectd.models.engines import svm
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, seeds
@@ -107,6 +107,7 @@ def test_probes_reach_support_vectors_far_from_zero(monkeypatch):
         (CalibratedClassifierCV(BOOSTED_CLASSES, cv=2), 2, "trees"),
         (CalibratedClassifierCV(RandomForestClassifier(3), cv=2), 3, "trees"),
         (CalibratedClassifierCV(BOOSTED_CLASSES, cv=2, method="isotonic"), 2, "onnxruntime"),
+        (CalibratedClassifierCV(LinearSVC(), cv=2), 2, "dense"),
         (MultiOutputRegressor(BOOSTED), 0, "trees"),
         (make_pipeline(StandardScaler(), VotingRegressor([("a", BOOSTED), ("b", LinearRegression())])), 0, "trees"),
         (

@@ -1,6 +1,6 @@
-"""The engine for graphs with several tree ensembles, as from bagging, voting, stacking or calibration.
+"""The engine for graphs with several tree ensembles or linear models, as from voting, stacking or calibration.
 
-Each ensemble is swept on its own, and onnxruntime runs the rest of the graph on their scores.
+Each member is swept on its own, and onnxruntime runs the rest of the graph on their scores.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from onnx import NodeProto
 from effectd.arrays import Floats
 from effectd.models.engines import Sweep, Unsupported
 from effectd.models.engines.cut import Front, as_sweep, refuse_jumps, takes_row
+from effectd.models.engines.dense import DenseEngine
 from effectd.models.engines.runtime import cells_of
 from effectd.models.engines.trees import TreeEngine
 from effectd.models.graph import TREE_OPERATORS, Graph
@@ -18,17 +19,17 @@ from effectd.models.links import TWO_FROM_ONE, apply_link
 from effectd.models.recipe import Columns, Cost, Input, Link, Points, point_count
 from effectd.models.session import BEST_BATCH, Session, feed_of
 from effectd.models.traces import Lineage
-from effectd.models.unlinking import unlink
+from effectd.models.unlinking import SCORE_OPERATORS, unlink
 
 MOST_HELD_SCORES = 8_000_000
 
 
-def tree_members(lineage: Lineage) -> list[NodeProto]:
-    """The ensembles that take columns, and of which only the scores are used."""
+def members_of(lineage: Lineage) -> list[NodeProto]:
+    """The models that take columns, and of which only the scores are used."""
     return [
         node
         for node in lineage.mixers
-        if node.op_type in TREE_OPERATORS
+        if node.op_type in SCORE_OPERATORS
         and takes_row(lineage, node)
         and not lineage.graph.tensors_read.intersection(node.output[:-1])
     ]
@@ -36,7 +37,7 @@ def tree_members(lineage: Lineage) -> list[NodeProto]:
 
 @dataclass(frozen=True)
 class _Member:
-    engine: TreeEngine
+    engine: TreeEngine | DenseEngine
     link: Link
     width: int
 
@@ -46,9 +47,10 @@ class _Member:
 
 
 def _member(graph: Graph, front: Front, inputs: list[Input], example: Columns) -> _Member:
-    """For a graph that ends with the ensemble."""
+    """For a graph that ends with the member."""
     raw, links = unlink(graph) or (graph, ())
-    engine = TreeEngine(raw, raw.producers[raw.output], front)
+    core = raw.producers[raw.output]
+    engine = (TreeEngine if core.op_type in TREE_OPERATORS else DenseEngine)(raw, core, front)
     scores = engine.sweep({})(example)
     if links and raw.output == graph.output:
         return _Member(engine, "identity", len(scores))
@@ -57,7 +59,7 @@ def _member(graph: Graph, front: Front, inputs: list[Input], example: Columns) -
         found = apply_link(scores.copy(), link).ravel() if len(scores) == 1 or link not in TWO_FROM_ONE else None
         if found is not None and found.shape == expected.shape and np.allclose(found, expected, 1e-4, 1e-5):
             return _Member(engine, link, len(found))
-    raise Unsupported("one of its tree ensembles ends in a link that is not known")
+    raise Unsupported("one of its models ends in a link that is not known")
 
 
 class CommitteeEngine:
@@ -65,7 +67,7 @@ class CommitteeEngine:
     cost = Cost(per_row=0.5, per_point=0.2)
 
     def __init__(self, lineage: Lineage, inputs: list[Input], example: Columns) -> None:
-        graph, cores = lineage.graph, tree_members(lineage)
+        graph, cores = lineage.graph, members_of(lineage)
         by_input = {core.input[0]: core for core in cores}
         fronts = {name: Front(lineage, core, inputs, example) for name, core in by_input.items()}
         self._members = {

@@ -20,18 +20,19 @@ FARTHEST_START = 32
 class DenseEngine:
     rows_per_block = 4096
     cheap_points = 0
+    is_exact = False
     cost = Cost(per_row=1, per_point=0.25)
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front) -> None:
         self._front = front
-        self._dtype = np.dtype(np.float32) if core.op_type == "LinearRegressor" else front.dtype
-        if self._dtype not in (np.float32, np.float64):
-            raise Unsupported(f"its layers work in {self._dtype}")
+        self.dtype = np.dtype(np.float32) if core.op_type == "LinearRegressor" else front.dtype
+        if self.dtype not in (np.float32, np.float64):
+            raise Unsupported(f"its layers work in {self.dtype}")
         refuse_jumps(graph, core.output)
         layers = read_layers(graph, core, front.width)
         self._layers = layers[:2] if len(layers[-1].bias) > WIDEST_THIRD_LAYER else layers
-        self._after_first = Tail(graph, {layers[0].output: self._dtype})
-        self._after_last = Tail(graph, {self._layers[-1].output: self._dtype})
+        self._after_first = Tail(graph, {layers[0].output: self.dtype})
+        self._after_last = Tail(graph, {self._layers[-1].output: self.dtype})
 
     def sweep(self, points: Points) -> Sweep:
         changed, values = self._front.on_points(points)
@@ -39,7 +40,7 @@ class DenseEngine:
             return self._along_hinges(points, int(changed[0]), values[0])
         first = self._layers[0]
         # A linear model is cheap enough to sum in float64.
-        dtype = np.dtype(np.float64) if self._after_first.is_empty else self._dtype
+        dtype = np.dtype(np.float64) if self._after_first.is_empty else self.dtype
         by_point = (values.T.astype(np.float64) @ first.weights[changed] + first.bias).astype(dtype)
         weights = first.weights.astype(dtype)
 
@@ -61,12 +62,12 @@ class DenseEngine:
         return bool(sizes[values.argmin()] <= FARTHEST_START * max(sizes.min(), 1))
 
     def _rows(self, columns: Columns, points: Points, changed: Array | int, value: float) -> Array:
-        rows = np.array(self._front.on_rows(columns, points).T, self._dtype)
+        rows = np.array(self._front.on_rows(columns, points).T, self.dtype)
         rows[:, changed] = value
         return rows
 
     def _along_hinges(self, points: Points, column: int, values: Array) -> Sweep:
-        dtype, layers = self._dtype, self._layers
+        dtype, layers = self.dtype, self._layers
         first, second = layers[0].weights.astype(dtype), hinges.in_lanes(layers[1].weights, dtype)
         third = hinges.in_lanes(layers[2].weights.T if len(layers) > 2 else np.zeros((0, 1)), dtype)
         biases = [layer.bias.astype(dtype) for layer in layers]
