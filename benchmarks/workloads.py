@@ -14,10 +14,12 @@ import onnx
 import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -147,6 +149,10 @@ def catalogue(table, y):
         "LightGBM classifier": (boosted, lambda: plain(LGBMClassifier(**lgbm), table, two)),
         "CatBoost regressor": (boosted, lambda: plain(CatBoostRegressor(**cat), table, y)),
         "CatBoost classifier": (boosted, lambda: plain(CatBoostClassifier(**cat), table, two)),
+        "CatBoost, 1,000 trees of depth 8": (
+            boosted,
+            lambda: plain(CatBoostRegressor(**cat | {"iterations": 1000, "depth": 8}), table, y),
+        ),
         "scikit-learn boosting": (boosted, lambda: plain(GradientBoostingRegressor(**gb), table, y, train=8000)),
         "scikit-learn boosting classifier": (
             boosted,
@@ -163,6 +169,15 @@ def catalogue(table, y):
         "ReLU network, scikit-learn": (relu, lambda: plain(_mlp(), table, y)),
         "One-hot, logistic regression": (linear, lambda: encoded(LogisticRegression(), table, y, True)),
         "One-hot, linear regression": (linear, lambda: encoded(LinearRegression(), table, y, False)),
+        "Scaler, logistic regression, 5 classes": (
+            linear,
+            lambda: plain(make_pipeline(StandardScaler(), LogisticRegression()), table, five),
+        ),
+        "Calibrated boosting, 3 ensembles": (
+            other,
+            lambda: plain(CalibratedClassifierCV(GradientBoostingClassifier(), cv=3), table, two, train=8000),
+        ),
+        "Naive Bayes, by the general engine": (other, lambda: plain(GaussianNB(), table, two)),
         "SVC, 4,000 rows": (
             other,
             lambda: plain(make_pipeline(StandardScaler(), SVC(probability=True)), table, two, 4000, 1000),

@@ -10,7 +10,7 @@ from effectd.jit import fused, inlined
 # ln 2 in two parts, the first with trailing zeros, so that a multiple of it is exact.
 LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
 LN2_LOW = -4.2009150726810846e-11
-TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 SMALLEST_EXPONENT = -708.0
 CHUNK = 512
 
@@ -19,9 +19,11 @@ CHUNK = 512
 def _decay(x: float) -> float:
     """exp(x) for x ≤ 0 or NaN, to the last digit. Unlike a call to the C library, it can be vectorised."""
     twos = np.rint((x if x > SMALLEST_EXPONENT else 0.0) * (1 / math.log(2)))
-    rest, series = x - twos * LN2_HIGH - twos * LN2_LOW, 0.0
-    for coefficient in TAYLOR:
-        series = series * rest + coefficient
+    rest, series = x - twos * LN2_HIGH - twos * LN2_LOW, TAYLOR[13]
+    series = series * rest + TAYLOR[12]
+    # Three terms a step, so that fewer steps wait for each other.
+    for order in range(9, -1, -3):
+        series = series * (rest * rest * rest) + (TAYLOR[order] + rest * (TAYLOR[order + 1] + rest * TAYLOR[order + 2]))
     power: float = np.int64(np.int64(np.int32(twos) + 1023) << 52).view(np.float64)
     return 0.0 if x <= SMALLEST_EXPONENT else series * power
 
