@@ -1,5 +1,6 @@
 """Redis and the disk fail. Bounds on time here are promises of the service, far above its speed."""
 
+import asyncio
 import resource
 import signal
 import socket
@@ -10,6 +11,7 @@ import httpx
 import pytest
 import redis as redis_client
 
+from effectd.storage.cache import open_cache
 from tests.support.graphs import formula
 from tests.support.oracle import assert_problem
 from tests.support.processes import Redis, Service, wait_for
@@ -35,6 +37,23 @@ def test_answers_stay_right_without_redis(redis, tmp_path, fault):
             wait_for(lambda: health(service) == (200, "ok"))
             service.effect(pair, seed=2)
             assert redis_client.from_url(redis.url).keys("effectd:result:*")
+
+
+def test_lookups_that_share_a_trip_each_get_their_own_values(redis):
+    async def look_up():
+        cache = open_cache(redis.url, 10_000)
+        for key in "abc":
+            await cache.set(key, key.encode(), 60)
+        asked = [("a",), ("b", "x"), ("a", "c"), ("c",)]
+        lookups = [asyncio.create_task(cache.get_many(keys)) for keys in asked]
+        await asyncio.sleep(0)
+        lookups.pop(0).cancel()
+        found = await asyncio.gather(*lookups)
+        await cache.close()
+        return found
+
+    assert asyncio.run(look_up()) == [[b"b", None], [b"a", b"c"], [b"c"]]
+    assert redis_client.from_url(redis.url).info("commandstats")["cmdstat_mget"]["calls"] == 1
 
 
 def test_results_outlive_the_service_and_corrupt_ones_are_recomputed(redis, tmp_path):
