@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC, OneClassSVM
 
-from effectd.models.engines import svm
+from effectd.models.engines import committee, svm
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -72,6 +72,11 @@ def test_support_vectors(seed, classes, has_probabilities):
     model = SVC(probability=has_probabilities) if classes else OneClassSVM() if has_probabilities else SVR()
     content = fitted(model, drawing(random)((120, WIDTH)), classes)
     assert_agrees(content, "svm", drawing(random, gaps=0.02 * (classes == 0)), random, most_rows=200)
+
+
+def test_very_many_classes_take_the_general_engine():
+    content = fitted(SVC(probability=True), drawing(np.random.default_rng(0))((450, WIDTH)), 40)
+    assert "so many classes" in load(content).recipe.description.engine_reason
 
 
 def test_a_vote_within_rounding_of_a_tie_is_left_to_onnxruntime():
@@ -122,7 +127,8 @@ def test_probes_reach_support_vectors_far_from_zero(monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str | int) else type(value).__name__,
 )
-def test_several_ensembles(model, classes, engine):
+def test_several_ensembles(model, classes, engine, monkeypatch):
+    monkeypatch.setattr(committee, "MOST_HELD_SCORES", 50_000)  # So that both points and rows are split.
     random = np.random.default_rng(0)
     draw = drawing(random, digits=1)
     assert_agrees(fitted(model, draw((150, WIDTH)), classes), engine, draw, random)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -124,6 +125,19 @@ def test_symmetric_trees(seed, depth, modes, is_spoiled):
     content = tree_model(nodes, leaves, WIDTH, base_values=random.normal(size=targets).tolist())
     sweeper = sweepers.best_sweeper(read_forest(onnx.load_from_string(content).graph.node[0], WIDTH), np.dtype("f"))
     assert isinstance(sweeper, sweepers.Symmetric) != is_spoiled
+    assert_agrees(content, "trees", awkward(random, np.float32), random)
+
+
+def test_a_long_sweep_keeps_few_plans(monkeypatch):
+    monkeypatch.setattr(trees, "KEPT_PLAN_BYTES", 100_000)
+    random = np.random.default_rng(0)
+    content = tree_model(*symmetric_trees(random, [10] * 20, WIDTH, ["LEQ"], THRESHOLDS, 1), WIDTH)
+    model, points = load(content), {0: np.zeros(64 * 200, np.float32)}
+    tracemalloc.start()
+    sweep = model.sweep(points, (0,), "response")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert sweep and held < 500_000
     assert_agrees(content, "trees", awkward(random, np.float32), random)
 
 

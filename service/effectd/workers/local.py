@@ -41,8 +41,12 @@ def _serve(channel: socket.socket, settings: Settings) -> None:
 
 class _Worker:
     def __init__(self) -> None:
-        self.has_started = self.is_ready = False
+        self.has_started = False
         self._reply: asyncio.Future[bytes | None] = asyncio.Future()
+
+    @property
+    def is_ready(self) -> bool:
+        return self.has_started and not self._writer.is_closing()
 
     async def live(self, settings: Settings, on_idle: Callable[["_Worker"], None]) -> None:
         """Starts the process, and passes on its replies until it dies."""
@@ -58,14 +62,13 @@ class _Worker:
                 while True:
                     length = int.from_bytes(await reader.readexactly(LENGTH_BYTES))
                     self._reply.set_result(await reader.readexactly(length))
-                    self.has_started = self.is_ready = True
+                    self.has_started = True
                     on_idle(self)
             finally:
                 self._writer.close()
                 await self._end()
 
     async def _end(self) -> None:
-        self.is_ready = False
         if not self._reply.done():
             self._reply.set_result(None)
         if self._process.pid:
@@ -80,7 +83,7 @@ class _Worker:
 
     def kill_unless(self, reply: asyncio.Future[bytes | None]) -> None:
         if not reply.done():
-            # Its reply may be on the way, and must not win it another task.
+            # The end of its stream ends the process. A reply on the way can then win it no other task.
             self._writer.transport.abort()
 
 

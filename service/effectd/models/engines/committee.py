@@ -12,6 +12,7 @@ from effectd.arrays import Floats
 from effectd.models.engines import Sweep, Unsupported
 from effectd.models.engines.cut import Front, as_sweep, refuse_jumps, takes_row
 from effectd.models.engines.dense import DenseEngine
+from effectd.models.engines.lanes import LANES, TILE
 from effectd.models.engines.runtime import cells_of
 from effectd.models.engines.trees import TreeEngine
 from effectd.models.graph import TREE_OPERATORS, Graph
@@ -75,15 +76,25 @@ class CommitteeEngine:
             for core in cores
         }
         refuse_jumps(graph, [name for name, member in self._members.items() if not member.is_exact])
+        self._width = sum(member.width for member in self._members.values())
         self.rows_per_block = max(member.engine.rows_per_block for member in self._members.values())
         rest = graph.starting_at({name: member.engine.dtype for name, member in self._members.items()})
         self._inputs, self._rest = inputs, Session(rest)
         self._still_read = [given.name for given in inputs if given.name in rest.tensors_read]
 
     def sweep(self, points: Points) -> Sweep:
+        # Trees want a whole tile of rows, so what would be too many scores is split by points first.
+        size = max(LANES, MOST_HELD_SCORES // (TILE * self._width))
+        if point_count(points) <= size:
+            return self._sweep(points)
+        starts = range(0, point_count(points), size)
+        parts = [{slot: values[first : first + size] for slot, values in points.items()} for first in starts]
+        return lambda columns: np.concatenate([self._sweep(part)(columns) for part in parts], axis=1)
+
+    def _sweep(self, points: Points) -> Sweep:
         count, members = point_count(points), self._members
         sweeps = {name: member.engine.sweep(points) for name, member in members.items()}
-        size = max(1, MOST_HELD_SCORES // (count * sum(member.width for member in members.values())))
+        size = max(1, MOST_HELD_SCORES // (count * self._width))
 
         def score_some(columns: Columns) -> Floats:
             rows, scores = len(columns[0]), {}

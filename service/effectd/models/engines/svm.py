@@ -19,6 +19,7 @@ SVM_OPERATORS = frozenset({"SVMClassifier", "SVMRegressor"})
 ROUNDING = 1e-6
 """How far onnxruntime's sum may be from the exact one, relative to the sum of its terms' sizes."""
 SMALLEST_JUMP = 2e-6
+MOST_CLASSES = 32
 
 
 class SvmEngine:
@@ -32,11 +33,13 @@ class SvmEngine:
             vectors = attribute(core, "support_vectors").reshape(self._coefficients.shape[1], -1)
         except (ValueError, IndexError, TypeError, AttributeError) as error:
             raise Unsupported("its support vector attributes are inconsistent") from error
+        if (classes := len(self._classes)) > MOST_CLASSES or classes**3 > vectors.size:
+            raise Unsupported("it has so many classes that their votes cost more than its support vectors")
         self._distances = Distances(graph, inputs, front, vectors, is_squared=True)
         decisions = core.output[0]
         if core.op_type == "SVMClassifier":
             decisions = f"{decisions}/decisions"
-            graph = graph.with_nodes([_on_decisions(core, decisions, len(self._classes))])
+            graph = graph.with_nodes([_on_decisions(core, decisions, classes)])
         elif attribute(core, "one_class", 0) or attribute(core, "post_transform", "NONE") != "NONE":
             raise Unsupported("its SVMRegressor node transforms its score")
         self._tail = Tail(graph, {decisions: np.dtype(np.float32)})

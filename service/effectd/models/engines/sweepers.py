@@ -45,6 +45,8 @@ class Sweeper(Protocol):
     rows_per_block: int
     cheap_points: int
     cost: Cost
+    plan_bytes: int
+    """Roughly what a Fill holds."""
 
     def prepare(self, stretch: Stretch) -> Fill: ...
 
@@ -54,7 +56,7 @@ class RowLists:
     rows_per_block, cheap_points, cost = 16384, 0, Cost(per_row=0.5, per_point=0.02)
 
     def __init__(self, forest: Forest) -> None:
-        self._forest = forest
+        self._forest, self.plan_bytes = forest, 1
 
     def prepare(self, stretch: Stretch) -> Fill:
         swept, points, all_points, first, size = stretch
@@ -67,6 +69,7 @@ class Bitsets:
     def __init__(self, forest: Forest, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype if dtype == np.float32 else np.dtype(np.float64)
         self._outline = outline_of(forest, self.dtype)
+        self.plan_bytes = 40 * len(forest.nodes)
 
     def prepare(self, stretch: Stretch) -> Fill:
         swept, points, all_points, first, size = stretch
@@ -80,7 +83,7 @@ class Symmetric:
     rows_per_block, cheap_points, cost = 4096, LANES, Cost(per_row=0.02, per_point=0.0005)
 
     def __init__(self, trees: symmetric.Trees) -> None:
-        self._trees = trees
+        self._trees, self.plan_bytes = trees, trees.leaves.nbytes
 
     def prepare(self, stretch: Stretch) -> Fill:
         swept, points, all_points, first, size = stretch

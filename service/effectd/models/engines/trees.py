@@ -10,9 +10,11 @@ from effectd.models.engines import Sweep
 from effectd.models.engines.cut import Front, Tail, refuse_jumps
 from effectd.models.engines.forest import read_forest
 from effectd.models.engines.lanes import LANES
-from effectd.models.engines.sweepers import Stretch, best_sweeper
+from effectd.models.engines.sweepers import Fill, Stretch, best_sweeper
 from effectd.models.graph import Graph
 from effectd.models.recipe import Columns, Points, point_count
+
+KEPT_PLAN_BYTES = 64 << 20
 
 
 class TreeEngine:
@@ -38,14 +40,19 @@ class TreeEngine:
     def _sweep(self, points: Points) -> Sweep:
         count = point_count(points)
         changed, values = self._front.on_points(points)
-        stretches = [Stretch.of(self._front.width, changed, values, first) for first in range(0, count, LANES)]
-        fills = [self._sweeper.prepare(stretch) for stretch in stretches]
+
+        def plan(first: int) -> Fill:
+            return self._sweeper.prepare(Stretch.of(self._front.width, changed, values, first))
+
+        # A surface has thousands of points. Plans that there is no room to keep are made again for each block.
+        firsts = range(0, count, LANES)
+        kept = {first: plan(first) for first in firsts[: 1 + KEPT_PLAN_BYTES // self._sweeper.plan_bytes]}
 
         def score(columns: Columns) -> Floats:
             rows = np.ascontiguousarray(self._front.on_rows(columns, points), self._sweeper.dtype)
             lines = np.empty((self._outputs, count, rows.shape[1]))
-            for fill in fills:
-                fill(rows, lines)
+            for first in firsts:
+                (kept.get(first) or plan(first))(rows, lines)
             return self._tail.on_sweep(lines)
 
         return score
