@@ -151,6 +151,8 @@ def people_model(ending, encoder):
         (GradientBoostingClassifier(n_estimators=20), "trees"),
         (LogisticRegression(), "dense"),
         (MLPClassifier((8, 8), max_iter=20), "dense"),
+        (SVC(probability=True, gamma=0.5), "svm"),
+        (KNeighborsClassifier(), "neighbours"),
     ],
 )
 def test_a_pipeline_with_an_input_for_each_column(service, ending, engine, encoder):
@@ -182,6 +184,15 @@ def test_unknown_categories(service, unknown, skipped):
     assert all(part in warning["detail"] for part in ("7 row", "'home town'", "'Oslo'"))
     strangers = service.pair(content, PEOPLE.assign(**{"home town": "Oslo"}))
     assert_problem(service.ask("effects", strangers), 422, "column_mismatch", "knows none", "'Oslo'")
+
+
+def test_tables_with_other_labels_do_not_share_their_encodings(service):
+    content = people_model(LogisticRegression(), OneHotEncoder(handle_unknown="ignore"))
+    inputs = {"hours_per_week": ["hours-per-week"], "Net_Worth": ["Net Worth"], "home_town": ["home town"]}
+    for table in PEOPLE, PEOPLE.replace({"none": "Aarau"}), PEOPLE:
+        assert_equals_oracle(
+            service, service.pair(content, table), oracle.Scorer(content, inputs), table, ["Net Worth"]
+        )
 
 
 def test_labels_match_without_case_and_spaces(service):

@@ -7,7 +7,7 @@ import numpy as np
 
 from effectd.arrays import Array, Floats, Mask
 from effectd.errors import Code, EffectdError, quoted
-from effectd.models.encoding import encode_numbers
+from effectd.models.encoding import Texts, encode_numbers
 from effectd.models.recipe import Points
 from effectd.schemas.registry import Feature, FeatureKind
 from effectd.tables.names import as_number, spell
@@ -60,11 +60,11 @@ class BoundFeature:
             return values.astype(self.feature.dtype).astype(np.float64)
 
     def encode(self, values: Floats) -> Points:
-        if self.sent is not None:
-            values = self.sent[_level_positions(values)]
+        if self.sent is None:
+            return encode_numbers(self.feature, values)
         if self.feature.dtype == "object":
-            return {self.feature.slots[0]: values}
-        return encode_numbers(self.feature, values)
+            return {self.feature.slots[0]: Texts.picked(self.sent, _level_positions(values))}
+        return encode_numbers(self.feature, self.sent[_level_positions(values)])
 
     def flaws(self, values: Floats) -> Flaws:
         gap, none = np.isnan(values), np.zeros(len(values), bool)

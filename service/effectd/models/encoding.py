@@ -1,10 +1,25 @@
 """Turns a feature's values into what the model's inputs take."""
 
+from typing import Any
+
 import numpy as np
 
-from effectd.arrays import Array, Floats
+from effectd.arrays import Array, Floats, Indices
 from effectd.models.recipe import Columns, Points
 from effectd.schemas.registry import Feature
+
+
+class Texts(np.ndarray[Any, np.dtype[np.object_]]):
+    """A slot's strings, which remember the few labels that they were picked from. A copy or a slice forgets."""
+
+    labels: Array | None = None
+    positions: Indices
+
+    @classmethod
+    def picked(cls, labels: Array, positions: Indices) -> "Texts":
+        texts = labels[positions].view(cls)
+        texts.labels, texts.positions = labels, positions
+        return texts
 
 
 def encode_numbers(feature: Feature, numbers: Floats) -> Points:

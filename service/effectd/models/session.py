@@ -1,7 +1,7 @@
 """Runs a graph in onnxruntime, on one thread."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -74,10 +74,11 @@ class Session:
         return output.reshape(sent, -1)[:rows]
 
 
-def feed_of(inputs: Sequence[Input], columns: Columns) -> Feed:
+def feed_of(inputs: Sequence[Input], columns: Columns, wanted: Container[str] | None = None) -> Feed:
     feed, start = {}, 0
     for given in inputs:
-        matrix = np.stack(columns[start : start + len(given.columns)], axis=1)
-        feed[given.name] = matrix[:, 0] if given.is_vector else matrix
+        if wanted is None or given.name in wanted:
+            matrix = np.stack(columns[start : start + len(given.columns)], axis=1)
+            feed[given.name] = matrix[:, 0] if given.is_vector else matrix
         start += len(given.columns)
     return feed

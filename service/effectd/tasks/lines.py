@@ -42,7 +42,8 @@ class LineStudy:
     def _observe(self, rows: Indices) -> tuple[Floats, Floats]:
         """The rows' lines or slopes, and their predictions with the feature missing."""
         predictions = self._sweep(rows)
-        on_grid, on_gap = np.split(predictions, [self.points - self._has_gap_point], axis=1)
+        size = self.points - self._has_gap_point
+        on_grid, on_gap = predictions[:, :size], predictions[:, size:]
         require_scorable(on_grid, rows)
         if self._spec.method == "derivative":
             return (on_grid[:, 1::2] - on_grid[:, ::2]) / np.where(self._widths > 0, self._widths, np.inf), on_gap

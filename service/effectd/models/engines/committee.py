@@ -106,8 +106,7 @@ class CommitteeEngine:
                 feed = {name: values[start : start + BEST_BATCH] for name, values in scores.items()}
                 if self._still_read:
                     cells = np.divmod(np.arange(start, min(start + BEST_BATCH, count * rows)), rows)
-                    given = feed_of(self._inputs, cells_of(columns, points, *cells))
-                    feed |= {name: given[name] for name in self._still_read}
+                    feed |= feed_of(self._inputs, cells_of(columns, points, *cells), self._still_read)
                 parts.append(self._rest.run(feed))
             return as_sweep(np.concatenate(parts), count)
 

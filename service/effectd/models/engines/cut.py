@@ -11,6 +11,7 @@ from onnx import NodeProto, TensorProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.models.engines import Unsupported
+from effectd.models.engines.texts import text_encoders
 from effectd.models.graph import TREE_OPERATORS, Graph, attribute, reads
 from effectd.models.recipe import Columns, Input, Points, point_count
 from effectd.models.session import Session, feed_of
@@ -56,7 +57,10 @@ class Front:
         self._inputs, self._example = inputs, example
         self._slots = np.array([trace.slot for trace in lineage.traces[core.input[0]].flat])
         is_input = len(inputs) == 1 and core.input[0] == inputs[0].name
-        self._session = None if is_input else Session(lineage.graph.ending_at(core.input[0]))
+        encoders = text_encoders(lineage, core.input[0], inputs, example)
+        graph = lineage.graph.ending_at(core.input[0]).starting_at({name: own.dtype for name, own in encoders.items()})
+        self._encoders = {name: own for name, own in encoders.items() if name in graph.tensors_read}
+        self._session = None if is_input else Session(graph)
         sample = self.on_rows(example, {})
         self.dtype, self.width = sample.dtype, len(self._slots)
         if len(sample) != self.width or self.dtype.kind not in "fi":
@@ -66,11 +70,14 @@ class Front:
         """The core's input at the first point, shaped [width, rows]."""
         rows = len(columns[0])
         columns = [points[slot][:1].repeat(rows) if slot in points else values for slot, values in enumerate(columns)]
-        return np.array(columns) if self._session is None else self._session.run(feed_of(self._inputs, columns)).T
+        if self._session is None:
+            return np.array(columns)
+        feed = feed_of(self._inputs, columns, self._session.graph.tensors_read)
+        return self._session.run(feed | {name: own.on_rows(columns) for name, own in self._encoders.items()}).T
 
     def on_points(self, points: Points) -> tuple[Indices, Array]:
         """Which of the core's columns the points change, and their values, shaped [changed, points]."""
-        changed = np.flatnonzero(np.isin(self._slots, list(points)))
+        changed = np.flatnonzero(sum(self._slots == slot for slot in points))
         if not points:
             return changed, np.zeros((0, 1), self.dtype)
         count = point_count(points)
