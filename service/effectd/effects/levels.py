@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from effectd.arrays import Floats, Indices
-from effectd.effects.grids import quantiles
+from effectd.effects.grids import count_below, quantiles
 from effectd.effects.moments import ratio
 
 QUANTILES = np.linspace(0, 1, 100)
@@ -31,7 +31,7 @@ def _distances(cells: Indices, count: int, weights: Floats, values: Floats, is_c
     if is_categorical:
         slots = np.unique(values, return_inverse=True)[1]
     else:
-        slots = np.searchsorted(quantiles(np.sort(values), QUANTILES), values)
+        slots = count_below(quantiles(np.sort(values), QUANTILES), values)
     width = int(slots.max()) + 1
     table = np.bincount(cells * width + slots, weights, count * width).reshape(count, width).astype(np.float64)
     shares = ratio(table, table.sum(axis=1, keepdims=True))

@@ -41,14 +41,14 @@ class Evaluator:
     def sweep(self, settings: Settings) -> Callable[[Indices], Floats]:
         """For settings that all rows share: a function from rows to predictions, [outputs, settings, rows]."""
         predict = self._model.sweep(self._encode(settings), self._outputs, self._scale)
-        return lambda rows: predict(as_columns(self._encode_rows(rows)))
+        return lambda rows: predict(as_columns(self._encode(self._values(rows))))
 
     def predict(self, rows: Indices, settings: Settings | None = None) -> Floats:
         """For each row's own settings, shaped [variants, rows]: predictions, [outputs, variants, rows]."""
         settings = settings or {}
         variants = max(map(len, settings.values()), default=1)
-        slots = {slot: np.tile(values, variants) for slot, values in self._encode_rows(rows).items()}
-        slots |= self._encode({name: values.ravel() for name, values in settings.items()})
+        repeated = {name: np.tile(values, variants) for name, values in self._values(rows).items()}
+        slots = self._encode(repeated | {name: values.ravel() for name, values in settings.items()})
         predictions = self._model.sweep({}, self._outputs, self._scale)(as_columns(slots))
         return predictions.reshape(len(self._outputs), variants, len(rows))
 
@@ -64,9 +64,9 @@ class Evaluator:
 
         return pick
 
-    def _encode_rows(self, rows: Indices) -> Points:
+    def _values(self, rows: Indices) -> dict[str, Floats]:
         taken = without_copying(rows)
-        return self._encode({name: feature.values(taken) for name, feature in self._features.items()})
+        return {name: feature.values(taken) for name, feature in self._features.items()}
 
     @np.errstate(invalid="ignore", over="ignore")
     def _encode(self, settings: Settings) -> Points:

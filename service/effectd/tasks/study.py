@@ -15,8 +15,7 @@ from effectd.tasks.workspace import workspace
 from effectd.workers.messages import Measurement, Part, Spec, Tally, Track
 from effectd.workers.tallies import merge_tallies
 
-VALUES_PER_BLOCK = 2_000_000
-PREDICTIONS_PER_BLOCK = 16_384
+MOST_BLOCK_ROWS, MOST_BLOCK_VALUES = 16_384, 2_000_000
 VALUES_IN_ALL_SEGMENTS = 1_600_000
 MOST_SEGMENTS = 1024
 
@@ -76,8 +75,8 @@ def block_rows(study: Study) -> int:
     model = study.selection.pairing.model
     description = model.recipe.description
     slots = sum(len(given.columns) for given in model.recipe.inputs)
-    wanted = max(model.engine.rows_per_block, PREDICTIONS_PER_BLOCK // study.points)
-    return max(1, min(wanted, VALUES_PER_BLOCK // max(study.points * len(description.outputs), slots)))
+    best, per_row = model.engine.block, max(study.points * len(description.outputs), slots)
+    return max(1, min(max(best.rows, best.values // per_row), MOST_BLOCK_ROWS, MOST_BLOCK_VALUES // per_row))
 
 
 def blocks_of(rows: Indices, size: int) -> Iterator[Indices]:
@@ -89,6 +88,6 @@ def _segments(study: Study, group: int) -> Iterator[Indices]:
     sums = study.cells * len(study.selection.scope.outputs) * len(study.groups)
     count = min(-(-len(rows) // size), max(2, min(VALUES_IN_ALL_SEGMENTS // sums, MOST_SEGMENTS)))
     # An even number shares out better. Bitsets want whole words of 64 rows.
-    count += count % 2 if len(rows) > size // 4 else 0
+    count += count % 2 if len(rows) > min(size // 4, 1024) else 0
     length = int(np.ceil(len(rows) / count / 64)) * 64 if len(rows) > 64 * count else -(-len(rows) // count)
     return blocks_of(rows, length)

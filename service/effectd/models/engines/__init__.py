@@ -1,7 +1,7 @@
 """Ways to evaluate a graph. An engine changes the time, never the numbers beyond rounding."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from effectd.arrays import Floats
 from effectd.models.recipe import Columns, Cost, Points
@@ -10,9 +10,15 @@ Sweep = Callable[[Columns], Floats]
 """Gives a new array of scores, shaped [columns, points, rows]."""
 
 
+class Block(NamedTuple):
+    """The size that a sweep does best with: this many rows, or more if they hold fewer than this many values."""
+
+    rows: int = 1024
+    values: int = 400_000
+
+
 class Engine(Protocol):
-    rows_per_block: int
-    """How many rows a sweep does best with."""
+    block: Block
     cheap_points: int
     """A sweep of up to this many points costs less than two plain predictions."""
     cost: Cost

@@ -36,7 +36,7 @@ def _add_steps(program: Program, passed: Array, masks: Array, words: int, sums: 
 
 
 @compiled
-def run(outline: Outline, program: Program, values: Array, lines: Floats, first: int, count: int) -> None:
+def run(outline: Outline, program: Program, first: int, count: int, values: Array, lines: Floats) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `values`, shaped [columns, rows]."""
     passed = aligned(len(outline.tests.nodes) * WORDS, np.uint64)
     masks = aligned(program.mask_count * WORDS, np.uint64)

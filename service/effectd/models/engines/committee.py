@@ -77,7 +77,7 @@ class CommitteeEngine:
         }
         refuse_jumps(graph, [name for name, member in self._members.items() if not member.is_exact])
         self._width = sum(member.width for member in self._members.values())
-        self.rows_per_block = max(member.engine.rows_per_block for member in self._members.values())
+        self.block = max(member.engine.block for member in self._members.values())
         rest = graph.starting_at({name: member.engine.dtype for name, member in self._members.items()})
         self._inputs, self._rest = inputs, Session(rest)
         self._still_read = [given.name for given in inputs if given.name in rest.tensors_read]

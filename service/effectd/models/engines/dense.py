@@ -4,7 +4,7 @@ import numpy as np
 from onnx import NodeProto
 
 from effectd.arrays import Array, Floats
-from effectd.models.engines import Sweep, Unsupported, hinges
+from effectd.models.engines import Block, Sweep, Unsupported, hinges
 from effectd.models.engines.cut import Front, Tail, as_sweep, refuse_jumps
 from effectd.models.engines.layers import read_layers
 from effectd.models.graph import Graph
@@ -13,13 +13,13 @@ from effectd.models.recipe import Columns, Cost, Points
 # With fewer points than this, multiplying out each one is quicker than following the switches.
 FEWEST_POINTS_FOR_HINGES = 6
 WIDEST_THIRD_LAYER = 16
+CHEAP_LINEAR_SCORES = 64
 HINGE_ROWS = 256
 FARTHEST_START = 32
 
 
 class DenseEngine:
-    rows_per_block = 4096
-    cheap_points = 0
+    block = Block()
     is_exact = False
     cost = Cost(per_row=1, per_point=0.25)
 
@@ -32,6 +32,7 @@ class DenseEngine:
         layers = read_layers(graph, core, front.width)
         self._layers = layers[:2] if len(layers[-1].bias) > WIDEST_THIRD_LAYER else layers
         self._after_first = Tail(graph, {layers[0].output: self.dtype})
+        self.cheap_points = CHEAP_LINEAR_SCORES // len(layers[0].bias) if self._after_first.is_empty else 0
         self._after_last = Tail(graph, {self._layers[-1].output: self.dtype})
 
     def sweep(self, points: Points) -> Sweep:
@@ -47,7 +48,7 @@ class DenseEngine:
         def score(columns: Columns) -> Floats:
             by_row = self._rows(columns, points, changed, 0).astype(dtype, copy=False) @ weights
             if self._after_first.is_empty:
-                return np.asarray(np.ascontiguousarray(by_row.T)[:, None, :] + by_point.T[:, :, None])
+                return np.asarray(np.add(np.ascontiguousarray(by_row.T)[:, None, :], by_point.T[:, :, None], order="C"))
             return as_sweep(
                 np.concatenate([self._after_first.on_matrices(by_row + point) for point in by_point]), len(by_point)
             )

@@ -5,7 +5,7 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.jit import compiled
-from effectd.models.engines import Sweep, Unsupported
+from effectd.models.engines import Block, Sweep, Unsupported
 from effectd.models.engines.cut import Front, Tail, as_sweep, refuse_jumps
 from effectd.models.engines.distances import Combine, Distances
 from effectd.models.engines.lanes import LANES, ONE, lowest_bit, sums_at_most
@@ -18,7 +18,7 @@ MOST_NEIGHBOURS = 256
 
 
 class NeighbourEngine:
-    rows_per_block, cheap_points, cost = 4096, 0, Cost(per_row=0.2, per_point=0.02)
+    block, cheap_points, cost = Block(values=50_000), 0, Cost(per_row=0.2, per_point=0.02)
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front, inputs: list[Input]) -> None:
         body = tuple(node.op_type for node in attribute(core, "body").node if node.op_type != "Identity")

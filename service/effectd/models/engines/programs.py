@@ -170,4 +170,4 @@ def _pack(terms: Array, groups: Array, sums: int) -> tuple[Array, Floats]:
         groups[total // sums, 1] = start // CODES
     for group in range(1, len(groups)):
         groups[group, 1] = max(groups[group, 1], groups[group - 1, 1])
-    return lookups[:start], tables[:start]
+    return lookups[:start].copy(), tables[:start].copy()

@@ -33,7 +33,7 @@ def _partition(node: Any, members: Floats, values: Floats, offset: Any, rows: Ar
 
 @compiled
 def run(
-    forest: Forest, swept: Array, points: Floats, all_points: Any, matrix: Floats, lines: Floats, first: int, count: int
+    forest: Forest, swept: Array, points: Floats, all_points: Any, first: int, count: int, matrix: Floats, lines: Floats
 ) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `matrix`, shaped [columns, rows]."""
     size = np.uint64(matrix.shape[1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from effectd.arrays import Floats, Indices
-from effectd.models.engines import Sweep
+from effectd.models.engines import Block, Sweep
 from effectd.models.engines.cut import as_sweep
 from effectd.models.recipe import Columns, Cost, Input, Points, point_count
 from effectd.models.session import Session, feed_of
@@ -15,7 +15,7 @@ def cells_of(columns: Columns, points: Points, at_point: Indices, at_row: Indice
 
 
 class RuntimeEngine:
-    rows_per_block = 512
+    block = Block(rows=512, values=16_384)  # Small, as the model may be slow.
     cheap_points = 0
     cost = Cost()
 

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from effectd.arrays import Floats
-from effectd.models.engines import Sweep, Unsupported
+from effectd.models.engines import Block, Sweep, Unsupported
 from effectd.models.engines.cut import Front, Tail
 from effectd.models.engines.distances import Combine, Distances
 from effectd.models.graph import Graph, attribute
@@ -23,7 +23,7 @@ MOST_CLASSES = 32
 
 
 class SvmEngine:
-    rows_per_block, cheap_points, cost = 4096, 0, Cost(per_row=0.5, per_point=0.05)
+    block, cheap_points, cost = Block(values=50_000), 0, Cost(per_row=0.5, per_point=0.05)
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front, inputs: list[Input]) -> None:
         if attribute(core, "kernel_type") != "RBF":

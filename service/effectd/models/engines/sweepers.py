@@ -1,12 +1,13 @@
 """The three ways to sweep a forest, and the choice among them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from effectd.arrays import Array, Floats
-from effectd.models.engines import bitsets, programs, rowlists, symmetric
+from effectd.models.engines import Block, bitsets, programs, rowlists, symmetric
 from effectd.models.engines.forest import Forest
 from effectd.models.engines.lanes import LANES
 from effectd.models.engines.outline import outline_of
@@ -15,8 +16,12 @@ from effectd.models.recipe import Cost
 
 # Bitsets cost by the leaf and row lists by the level, so large trees go by row lists.
 MOST_NODES_FOR_BITSETS = 2000
-Fill = Callable[[Array, Floats], None]
-"""From rows, shaped [columns, rows], into their lines."""
+
+
+class Plan(NamedTuple):
+    fill: Callable[[Array, Floats], None]
+    """From rows, shaped [columns, rows], into their lines."""
+    held_bytes: int
 
 
 class Stretch(NamedTuple):
@@ -42,54 +47,52 @@ class Stretch(NamedTuple):
 class Sweeper(Protocol):
     dtype: np.dtype[Any]
     """What the rows must be."""
-    rows_per_block: int
+    block: Block
     cheap_points: int
     cost: Cost
-    plan_bytes: int
-    """Roughly what a Fill holds."""
 
-    def prepare(self, stretch: Stretch) -> Fill: ...
+    def prepare(self, stretch: Stretch) -> Plan: ...
 
 
 class RowLists:
     dtype: np.dtype[Any] = np.dtype(np.float64)
-    rows_per_block, cheap_points, cost = 16384, 0, Cost(per_row=0.5, per_point=0.02)
+    block, cheap_points, cost = Block(rows=16_384), 0, Cost(per_row=0.5, per_point=0.02)
 
     def __init__(self, forest: Forest) -> None:
-        self._forest, self.plan_bytes = forest, 1
+        self._forest = forest
 
-    def prepare(self, stretch: Stretch) -> Fill:
+    def prepare(self, stretch: Stretch) -> Plan:
         swept, points, all_points, first, size = stretch
-        return lambda rows, lines: rowlists.run(self._forest, swept, points, all_points, rows, lines, first, size)
+        return Plan(partial(rowlists.run, self._forest, swept, points, all_points, first, size), swept.nbytes)
 
 
 class Bitsets:
-    rows_per_block, cheap_points, cost = 4096, LANES, Cost(per_row=0.04, per_point=0.001)
+    block, cheap_points, cost = Block(), LANES, Cost(per_row=0.04, per_point=0.001)
 
     def __init__(self, forest: Forest, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype if dtype == np.float32 else np.dtype(np.float64)
         self._outline = outline_of(forest, self.dtype)
-        self.plan_bytes = 40 * len(forest.nodes)
 
-    def prepare(self, stretch: Stretch) -> Fill:
+    def prepare(self, stretch: Stretch) -> Plan:
         swept, points, all_points, first, size = stretch
         sides = points_by_side(self._outline.tests, swept, points, all_points)
         program = programs.plan(self._outline, sides, size, all_points)
-        return lambda rows, lines: bitsets.run(self._outline, program, rows, lines, first, size)
+        held = program.splits.nbytes + program.lookups.nbytes + program.tables.nbytes
+        return Plan(partial(bitsets.run, self._outline, program, first, size), held)
 
 
 class Symmetric:
     dtype: np.dtype[Any] = np.dtype(np.float32)
-    rows_per_block, cheap_points, cost = 4096, LANES, Cost(per_row=0.02, per_point=0.0005)
+    block, cheap_points, cost = Block(), LANES, Cost(per_row=0.02, per_point=0.0005)
 
     def __init__(self, trees: symmetric.Trees) -> None:
-        self._trees, self.plan_bytes = trees, trees.leaves.nbytes
+        self._trees = trees
 
-    def prepare(self, stretch: Stretch) -> Fill:
+    def prepare(self, stretch: Stretch) -> Plan:
         swept, points, all_points, first, size = stretch
         sides = points_by_side(self._trees.tests, swept, points, all_points)
         program = symmetric.plan(self._trees, sides, size, all_points)
-        return lambda rows, lines: symmetric.run(self._trees, program, rows, lines, first, size)
+        return Plan(partial(symmetric.run, self._trees, program, first, size), program.tables.nbytes)
 
 
 def best_sweeper(forest: Forest, dtype: np.dtype[Any]) -> Sweeper:

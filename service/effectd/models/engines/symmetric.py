@@ -133,7 +133,7 @@ def plan(trees: Trees, sides: Array, count: int, all_points: Any) -> Program:
 
 
 @compiled
-def run(trees: Trees, program: Program, values: Array, lines: Floats, first: int, count: int) -> None:
+def run(trees: Trees, program: Program, first: int, count: int, values: Array, lines: Floats) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `values`, shaped [columns, rows]."""
     # Test -1 passes no row.
     padded = aligned((len(trees.tests.nodes) + 1) * WORDS, np.uint64)

@@ -10,7 +10,7 @@ from effectd.models.engines import Sweep
 from effectd.models.engines.cut import Front, Tail, refuse_jumps
 from effectd.models.engines.forest import read_forest
 from effectd.models.engines.lanes import LANES
-from effectd.models.engines.sweepers import Fill, Stretch, best_sweeper
+from effectd.models.engines.sweepers import Plan, Stretch, best_sweeper
 from effectd.models.graph import Graph
 from effectd.models.recipe import Columns, Points, point_count
 
@@ -24,7 +24,7 @@ class TreeEngine:
         """One tree has no sum to round."""
         refuse_jumps(graph, () if self.is_exact else core.output)
         self._sweeper = sweeper = best_sweeper(forest, front.dtype)
-        self.rows_per_block, self.cheap_points, self.cost = sweeper.rows_per_block, sweeper.cheap_points, sweeper.cost
+        self.block, self.cheap_points, self.cost = sweeper.block, sweeper.cheap_points, sweeper.cost
         self._front, self._outputs = front, len(forest.base)
         self.dtype = front.dtype if core.op_type == "TreeEnsemble" else np.dtype(np.float32)
         """Of the operator's scores."""
@@ -41,18 +41,21 @@ class TreeEngine:
         count = point_count(points)
         changed, values = self._front.on_points(points)
 
-        def plan(first: int) -> Fill:
+        def plan(first: int) -> Plan:
             return self._sweeper.prepare(Stretch.of(self._front.width, changed, values, first))
 
         # A surface has thousands of points. Plans that there is no room to keep are made again for each block.
-        firsts = range(0, count, LANES)
-        kept = {first: plan(first) for first in firsts[: 1 + KEPT_PLAN_BYTES // self._sweeper.plan_bytes]}
+        firsts, kept, room = range(0, count, LANES), {}, KEPT_PLAN_BYTES
+        for first in firsts:
+            if room > 0:
+                kept[first] = plan(first)
+                room -= kept[first].held_bytes
 
         def score(columns: Columns) -> Floats:
             rows = np.ascontiguousarray(self._front.on_rows(columns, points), self._sweeper.dtype)
             lines = np.empty((self._outputs, count, rows.shape[1]))
             for first in firsts:
-                (kept.get(first) or plan(first))(rows, lines)
+                (kept.get(first) or plan(first)).fill(rows, lines)
             return self._tail.on_sweep(lines)
 
         return score

@@ -25,7 +25,7 @@ def warm_kernels() -> None:
         row, matrix = np.zeros(LANES, dtype), np.zeros((LANES, LANES), dtype)
         hinges.run(matrix[:1], row, row, matrix, matrix, matrix, matrix[:1], np.zeros((1, 1, 1), dtype))
     for sweeper in sweepers:
-        fill = sweeper.prepare(Stretch.of(1, np.zeros(0, np.intp), np.zeros((0, 1)), 0))
-        fill(np.zeros((1, 1), sweeper.dtype), np.zeros((1, 1, 1)))
+        plan = sweeper.prepare(Stretch.of(1, np.zeros(0, np.intp), np.zeros((0, 1)), 0))
+        plan.fill(np.zeros((1, 1), sweeper.dtype), np.zeros((1, 1, 1)))
     distances.warm_kernels()
     find_nearest(np.zeros((1, 2)), np.zeros((1, 2)), 1, np.ones(3))
