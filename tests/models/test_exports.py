@@ -28,6 +28,7 @@ from tests.support import oracle
 from tests.support.exports import export
 from tests.support.graphs import formula, from_text, linear, model_of, tensor
 from tests.support.oracle import assert_problem, codes
+from tests.support.processes import Service
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 RANDOM = np.random.default_rng(0)
@@ -184,6 +185,16 @@ def test_unknown_categories(service, unknown, skipped):
     assert all(part in warning["detail"] for part in ("7 row", "'home town'", "'Oslo'"))
     strangers = service.pair(content, PEOPLE.assign(**{"home town": "Oslo"}))
     assert_problem(service.ask("effects", strangers), 422, "column_mismatch", "knows none", "'Oslo'")
+
+
+def test_a_wide_encoding_is_made_a_few_rows_at_a_time(tmp_path):
+    table = pd.DataFrame({"size": np.arange(40_000) % 97 / 10, "shop": [f"s{row % 4000}" for row in range(40_000)]})
+    front = make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough")
+    content = export(make_pipeline(front, LinearRegression()).fit(table, 2 * table["size"]), table)
+    with Service(tmp_path, workers=1, worker_memory_bytes=700 << 20) as small:
+        effect = small.effect(small.pair(content, table), feature="size", method="ale", sample_size="all")
+    assert effect["engine"] == "dense"
+    np.testing.assert_allclose(np.diff(effect["values"]), 2 * np.diff(effect["grid"]), rtol=1e-3)
 
 
 def test_tables_with_other_labels_do_not_share_their_encodings(service):

@@ -75,7 +75,8 @@ def block_rows(study: Study) -> int:
     model = study.selection.pairing.model
     description = model.recipe.description
     slots = sum(len(given.columns) for given in model.recipe.inputs)
-    best, per_row = model.engine.block, max(study.points * len(description.outputs), slots)
+    best = model.engine.block
+    per_row = max(study.points * len(description.outputs), slots, best.width)
     return max(1, min(max(best.rows, best.values // per_row), MOST_BLOCK_ROWS, MOST_BLOCK_VALUES // per_row))
 
 

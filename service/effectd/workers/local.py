@@ -27,16 +27,15 @@ LENGTH_BYTES = 8
 def _serve(channel: socket.socket, settings: Settings) -> None:
     """In the worker. Its first reply says that it is ready."""
     process.prepare(settings)
-    outcome = None
+    reply = b""
     with suppress(EOFError, ConnectionError), channel.makefile("rb") as orders:
         while True:
-            reply = pickle.dumps(outcome)
             channel.sendall(len(reply).to_bytes(LENGTH_BYTES) + reply)
             function, order = pickle.load(orders)
             try:
-                outcome = process.execute(function, order)
+                reply = pickle.dumps(process.execute(function, order))
             except EffectdError as error:
-                outcome = error.with_traceback(None)
+                reply = pickle.dumps(error)
 
 
 class _Worker:

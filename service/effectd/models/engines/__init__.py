@@ -15,6 +15,8 @@ class Block(NamedTuple):
 
     rows: int = 1024
     values: int = 400_000
+    width: int = 1
+    """The values that the engine makes of one row, as by one-hot encoding it."""
 
 
 class Engine(Protocol):

@@ -19,7 +19,6 @@ FARTHEST_START = 32
 
 
 class DenseEngine:
-    block = Block()
     is_exact = False
     cost = Cost(per_row=1, per_point=0.25)
 
@@ -32,6 +31,7 @@ class DenseEngine:
         layers = read_layers(graph, core, front.width)
         self._layers = layers[:2] if len(layers[-1].bias) > WIDEST_THIRD_LAYER else layers
         self._after_first = Tail(graph, {layers[0].output: self.dtype})
+        self.block = Block(width=max(front.width, len(layers[0].bias)))
         self.cheap_points = CHEAP_LINEAR_SCORES // len(layers[0].bias) if self._after_first.is_empty else 0
         self._after_last = Tail(graph, {self._layers[-1].output: self.dtype})
 

@@ -18,13 +18,14 @@ MOST_NEIGHBOURS = 256
 
 
 class NeighbourEngine:
-    block, cheap_points, cost = Block(values=50_000), 0, Cost(per_row=0.2, per_point=0.02)
+    cheap_points, cost = 0, Cost(per_row=0.2, per_point=0.02)
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front, inputs: list[Input]) -> None:
         body = tuple(node.op_type for node in attribute(core, "body").node if node.op_type != "Identity")
         centres = graph.constant(core.input[-1])
         if body not in METRICS or len(core.input) != 2 or centres is None or front.dtype.kind != "f":
             raise Unsupported("its Scan node is no Euclidean or Manhattan distance")
+        self.block = Block(values=50_000, width=front.width)
         self._distances = Distances(graph, inputs, front, centres, METRICS[body])
         search = self._read_search(graph, core)
         count = graph.constant(search.input[1]) if len(search.input) > 1 else None

@@ -23,7 +23,7 @@ MOST_CLASSES = 32
 
 
 class SvmEngine:
-    block, cheap_points, cost = Block(values=50_000), 0, Cost(per_row=0.5, per_point=0.05)
+    cheap_points, cost = 0, Cost(per_row=0.5, per_point=0.05)
 
     def __init__(self, graph: Graph, core: NodeProto, front: Front, inputs: list[Input]) -> None:
         if attribute(core, "kernel_type") != "RBF":
@@ -35,6 +35,7 @@ class SvmEngine:
             raise Unsupported("its support vector attributes are inconsistent") from error
         if (classes := len(self._classes)) > MOST_CLASSES or classes**3 > vectors.size:
             raise Unsupported("it has so many classes that their votes cost more than its support vectors")
+        self.block = Block(values=50_000, width=front.width)
         self._distances = Distances(graph, inputs, front, vectors, is_squared=True)
         decisions = core.output[0]
         if core.op_type == "SVMClassifier":

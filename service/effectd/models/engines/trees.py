@@ -24,7 +24,8 @@ class TreeEngine:
         """One tree has no sum to round."""
         refuse_jumps(graph, () if self.is_exact else core.output)
         self._sweeper = sweeper = best_sweeper(forest, front.dtype)
-        self.block, self.cheap_points, self.cost = sweeper.block, sweeper.cheap_points, sweeper.cost
+        self.block = sweeper.block._replace(width=front.width)
+        self.cheap_points, self.cost = sweeper.cheap_points, sweeper.cost
         self._front, self._outputs = front, len(forest.base)
         self.dtype = front.dtype if core.op_type == "TreeEnsemble" else np.dtype(np.float32)
         """Of the operator's scores."""
