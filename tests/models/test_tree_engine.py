@@ -155,6 +155,17 @@ def small_trees(seed):
     )
 
 
+def test_node_ids_may_be_far_apart():
+    random, (nodes, leaves) = np.random.default_rng(0), small_trees(0)
+    for lists in nodes, leaves:
+        lists |= {name: [1_000_003 * own for own in ids] for name, ids in lists.items() if name.endswith("nodeids")}
+    assert_agrees(tree_model(nodes, leaves, WIDTH), "trees", awkward(random, np.float32), random)
+
+
+def test_the_demo_takes_the_tree_engine(service):
+    assert service.http.get("/v1/models/demo").json()["engine"] == "trees"
+
+
 def test_a_doubt_means_the_general_engine_and_a_reason():
     description = load(tree_model(*small_trees(0), WIDTH, aggregate_function="MAX")).recipe.description
     assert description.engine == "onnxruntime" and "minimum or maximum" in description.engine_reason

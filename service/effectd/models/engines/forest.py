@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto
 
-from effectd.arrays import Array, Floats, Mask
+from effectd.arrays import Array, Floats, Indices, Mask
 from effectd.models.engines import Unsupported
 from effectd.models.graph import attribute
 
@@ -14,7 +14,6 @@ LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(8)
 MODES = {f"BRANCH_{name}": mode for mode, name in enumerate(["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])} | {"LEAF": LEAF}
 LARGEST_EXACT_MEMBER = 30
 """With a larger one, onnxruntime truncates a value before it tests a set, so that 2.5 is a member of {2, 40}."""
-SPARSEST_IDS = 16
 NODE = np.dtype(
     [
         ("threshold", np.float64),
@@ -84,27 +83,22 @@ def _gap_flags(node: NodeProto, count: int) -> Mask:
 def _read_opset_1(node: NodeProto) -> _Nodes:
     trees, ids = attribute(node, "nodes_treeids"), attribute(node, "nodes_nodeids")
     modes = np.fromiter(map(MODES.__getitem__, attribute(node, "nodes_modes")), np.int8)
-    roots = np.flatnonzero(np.diff(trees, prepend=-1))
-    if min(trees.min(), ids.min()) < 0 or len(roots) != len(np.unique(trees[roots])):
+    if min(trees.min(), ids.min()) < 0 or max(trees.max(), ids.max()) >= 2**31:
         raise ValueError
-    spans = np.maximum.reduceat(ids, roots) + 1.0
-    if max(trees.max(), spans.sum()) > SPARSEST_IDS * len(ids):
-        raise Unsupported("its node ids are far apart")
-    # A table of each id's position, tree after tree.
-    sizes = np.zeros(trees.max() + 1, np.intp)
-    sizes[trees[roots]] = spans
-    starts, positions = np.cumsum(sizes) - sizes, np.full(sizes.sum(), -1, np.int32)
-    positions[starts[trees] + ids] = np.arange(len(ids))
-    if np.count_nonzero(positions >= 0) != len(ids):
+    keys = trees << 32 | ids
+    order = np.argsort(keys, kind="stable")
+    roots = np.flatnonzero(np.diff(trees, prepend=-1))
+    if (np.diff(keys[order]) == 0).any() or len(roots) != len(np.unique(trees[roots])):
         raise ValueError
 
-    def position(tree: Array, node_id: Array) -> Array:
-        found = positions[starts[tree] + node_id]
-        if min(tree.min(), node_id.min(), found.min()) < 0 or (node_id >= sizes[tree]).any():
+    def position(tree: Array, node_id: Array) -> Indices:
+        wanted = tree << 32 | node_id
+        found = order[np.searchsorted(keys[order], wanted)]
+        if (keys[found] != wanted).any():
             raise KeyError
         return np.asarray(found)
 
-    def child(name: str) -> Array:
+    def child(name: str) -> Indices:
         return position(trees, np.where(modes == LEAF, ids, attribute(node, name)))
 
     return _Nodes(
