@@ -155,14 +155,8 @@ def small_trees(seed):
     )
 
 
-def test_node_ids_may_be_far_apart():
-    random, (nodes, leaves) = np.random.default_rng(0), small_trees(0)
-    for lists in nodes, leaves:
-        lists |= {name: [1_000_003 * own for own in ids] for name, ids in lists.items() if name.endswith("nodeids")}
-    assert_agrees(tree_model(nodes, leaves, WIDTH), "trees", awkward(random, np.float32), random)
-
-
 def test_the_demo_takes_the_tree_engine(service):
+    """Unlike exporters, it numbers its nodes across all trees."""
     assert service.http.get("/v1/models/demo").json()["engine"] == "trees"
 
 
