@@ -16,6 +16,10 @@ def output_count(link: Link, columns: int) -> int:
     return 2 if link in TWO_FROM_ONE else columns
 
 
+def can_follow(link: Link, columns: int) -> bool:
+    return link not in TWO_FROM_ONE or columns == 1
+
+
 def has_exact_scale(link: Link | None, scale: Scale) -> bool:
     """Whether the scale can be had from the value before the link, without clipping."""
     return (

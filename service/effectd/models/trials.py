@@ -13,7 +13,7 @@ from effectd.models.engines import Engine, Unsupported
 from effectd.models.engines.choice import fast_engine
 from effectd.models.engines.runtime import RuntimeEngine
 from effectd.models.graph import Graph, invalid_model, messages
-from effectd.models.links import TWO_FROM_ONE, apply_link
+from effectd.models.links import apply_link, can_follow
 from effectd.models.recipe import Batching, Columns, Cost, EngineName, Input, Link, Points
 from effectd.models.session import RuntimeFailure, Session, feed_of
 from effectd.models.signature import (
@@ -122,7 +122,7 @@ class Trial:
     def matching_link(self, engine: Engine, links: tuple[Link, ...]) -> Link | None:
         results = [(engine.sweep(points)(rows), self._reference.sweep(points)(rows)) for points, rows in self._cases()]
         for link in links:
-            if (link not in TWO_FROM_ONE or len(results[0][0]) == 1) and all(
+            if can_follow(link, len(results[0][0])) and all(
                 _agree(apply_link(raw.copy(), link), expected, self._rounding) for raw, expected in results
             ):
                 return link

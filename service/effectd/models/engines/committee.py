@@ -16,7 +16,7 @@ from effectd.models.engines.lanes import LANES, TILE
 from effectd.models.engines.runtime import cells_of
 from effectd.models.engines.trees import TreeEngine
 from effectd.models.graph import TREE_OPERATORS, Graph
-from effectd.models.links import TWO_FROM_ONE, apply_link
+from effectd.models.links import apply_link, can_follow
 from effectd.models.recipe import Columns, Cost, Input, Link, Points, point_count
 from effectd.models.session import BEST_BATCH, Session, feed_of
 from effectd.models.traces import Lineage
@@ -57,8 +57,10 @@ def _member(graph: Graph, front: Front, inputs: list[Input], example: Columns) -
         return _Member(engine, "identity", len(scores))
     expected = Session(graph).run(feed_of(inputs, example))[0]
     for link in links:
-        found = apply_link(scores.copy(), link).ravel() if len(scores) == 1 or link not in TWO_FROM_ONE else None
-        if found is not None and found.shape == expected.shape and np.allclose(found, expected, 1e-4, 1e-5):
+        if not can_follow(link, len(scores)):
+            continue
+        found = apply_link(scores.copy(), link).ravel()
+        if found.shape == expected.shape and np.allclose(found, expected, 1e-4, 1e-5):
             return _Member(engine, link, len(found))
     raise Unsupported("one of its models ends in a link that is not known")
 

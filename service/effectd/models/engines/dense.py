@@ -95,6 +95,7 @@ class DenseEngine:
         def score(columns: Columns) -> Floats:
             rows = self._rows(columns, points, column, values[order[0]])
             parts = [score_some(rows[start : start + HINGE_ROWS]) for start in range(0, len(rows), HINGE_ROWS)]
-            return as_sweep(np.concatenate(np.concatenate(parts, axis=1)[np.argsort(order)]), len(order))
+            scores = np.concatenate(parts, axis=1)[np.argsort(order)]
+            return as_sweep(scores.reshape(-1, scores.shape[2]), len(order))
 
         return score
