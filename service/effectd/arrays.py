@@ -13,4 +13,5 @@ Mask = NDArray[np.bool_]
 
 def for_kernel(values: Array) -> Floats:
     """Contiguous and writable, copied only if need be. Any other layout would compile the kernel again."""
-    return np.require(values, np.float64, ("C", "W"))
+    contiguous = np.ascontiguousarray(values, np.float64)
+    return contiguous if contiguous.flags.writeable else contiguous.copy()

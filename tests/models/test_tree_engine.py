@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from llvmlite.binding import get_host_cpu_features
 from onnx import helper, numpy_helper
 
-from effectd.models.engines import Unsupported, sweepers, trees
+from effectd.models.engines import Unsupported, sweepers, symmetric, trees
 from effectd.models.engines.forest import read_forest
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, seeds
 from tests.support.graphs import model_of, random_trees, symmetric_trees, tensor, tree_model
@@ -116,7 +116,7 @@ def test_opset_5_trees_with_sets(kernel, seed, dtype, largest):
 
 
 @settings(max_examples=30)
-@given(seeds, st.sampled_from([4, 5, 6, 7, 9, 11]), st.sets(st.sampled_from(MODES[:4]), min_size=1), st.booleans())
+@given(seeds, st.sampled_from([4, 5, 6, 7, 8, 9, 11]), st.sets(st.sampled_from(MODES[:4]), min_size=1), st.booleans())
 def test_symmetric_trees(seed, depth, modes, is_spoiled):
     random = np.random.default_rng(seed)
     depths, targets = [depth, *random.integers(depth + 1, size=3)], int(random.integers(1, 3))
@@ -125,7 +125,38 @@ def test_symmetric_trees(seed, depth, modes, is_spoiled):
     content = tree_model(nodes, leaves, WIDTH, base_values=random.normal(size=targets).tolist())
     sweeper = sweepers.best_sweeper(read_forest(onnx.load_from_string(content).graph.node[0], WIDTH), np.dtype("f"))
     assert isinstance(sweeper, sweepers.Symmetric) != is_spoiled
-    assert_agrees(content, "trees", awkward(random, np.float32), random)
+    assert_agrees(content, "trees", awkward(random, np.float32), random, most_rows=3 * symmetric.BAND)
+
+
+@pytest.mark.parametrize("flaw", [None, "weight", "base", "link"])
+def test_a_mirrored_classifier_sums_one_score(flaw):
+    random = np.random.default_rng(0)
+    nodes, leaves = symmetric_trees(random, [5] * 4, WIDTH, ["GT"], THRESHOLDS, 2)
+    leaves["weights"][::2] = [-weight for weight in leaves["weights"][1::2]]
+    leaves["weights"][-2] += flaw == "weight"
+    attributes = {"post_transform": "SOFTMAX" if flaw == "link" else "LOGISTIC"}
+    content = tree_model(
+        nodes, leaves, WIDTH, classes=2, **attributes, base_values=[1.0, 2.0] if flaw == "base" else None
+    )
+    assert load(content).scores_for((1,)) == (2 if flaw else 1)
+    # With base values, onnxruntime's two scores follow no link.
+    assert_agrees(content, "onnxruntime" if flaw == "base" else "trees", awkward(random, np.float32), random)
+
+
+def test_recent_plans_are_told_apart_and_bounded():
+    random = np.random.default_rng(0)
+    nodes, leaves = random_trees(random, trees=40, depth=6, width=WIDTH, modes=["LEQ"], values=THRESHOLDS)
+    content, rows = tree_model(nodes, leaves, WIDTH), list(awkward(random, np.float32)((WIDTH, 50)))
+    used = load(content)
+    for points in [{0: THRESHOLDS}, {1: THRESHOLDS}, {0: -THRESHOLDS}, {0: THRESHOLDS[:4], 1: THRESHOLDS[3:]}] * 2:
+        found, expected = (model.sweep(points, (0,), "response")(rows) for model in (used, load(content)))
+        assert (found == expected).all()
+    tracemalloc.start()
+    for _ in range(300):
+        used.sweep({0: random.normal(size=50).astype(np.float32)}, (0,), "response")
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 20 * len(content)
 
 
 def test_a_long_sweep_keeps_few_plans(monkeypatch):
@@ -141,7 +172,13 @@ def test_a_long_sweep_keeps_few_plans(monkeypatch):
     assert_agrees(content, "trees", awkward(random, np.float32), random)
 
 
-@pytest.mark.parametrize("features", ["", "+avx2,+fma"] if get_host_cpu_features().get("avx2") else [""])
+OLDER_CPUS = [[], ["avx2", "fma"], ["avx2", "fma", "avx512f", "avx512bw"]]
+
+
+@pytest.mark.parametrize(
+    "features",
+    [",".join(f"+{name}" for name in cpu) for cpu in OLDER_CPUS if all(map(get_host_cpu_features().get, cpu))],
+)
 def test_the_kernels_for_other_cpus(features, tmp_path):
     cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "(regressors and bitsets) or symmetric"]

@@ -1,6 +1,7 @@
 """A registered model, loaded in a worker and ready to predict."""
 
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 from onnx import ModelProto
@@ -11,7 +12,7 @@ from effectd.models.engines import Engine, Sweep
 from effectd.models.engines.choice import fast_engine
 from effectd.models.engines.runtime import RuntimeEngine
 from effectd.models.graph import Graph
-from effectd.models.links import apply_link, has_exact_scale
+from effectd.models.links import TWO_FROM_ONE, apply_link, has_exact_scale
 from effectd.models.recipe import Columns, Link, Points, Recipe, point_count
 from effectd.models.session import BEST_BATCH, RuntimeFailure, Session
 from effectd.models.signature import fixed_batch, scores_graph, with_batching
@@ -47,6 +48,10 @@ class LoadedModel:
     def _raw_engine(self) -> Engine:
         return self._runtime(self._raw_graph) if self.recipe.engine == "onnxruntime" else self.engine
 
+    def scores_for(self, outputs: tuple[int, ...]) -> int:
+        """How many numbers a prediction of these outputs holds at once."""
+        return len(outputs if self._link in TWO_FROM_ONE else self.recipe.description.outputs)
+
     def clips(self, scale: Scale) -> bool:
         return not has_exact_scale(self.recipe.added_link or self.recipe.graph_link, scale)
 
@@ -55,24 +60,25 @@ class LoadedModel:
         recipe, engine, link = self.recipe, self.engine, self._link
         if scale != "response" and recipe.graph_link and not recipe.added_link:
             engine, link = self._raw_engine, recipe.graph_link
+        shape = len(outputs), point_count(points)
         try:
             raw_scores = engine.sweep(points)
         except RuntimeFailure:
-            raw_scores = None
+            return lambda columns: np.full((*shape, len(columns[0])), np.nan)
 
         def predict(columns: Columns) -> Floats:
-            rows = len(columns[0])
-            try:
-                raw = None if raw_scores is None else raw_scores(columns)
-            except RuntimeFailure:
-                raw = None
-            if raw is not None and recipe.added_link:
-                return apply_link(apply_link(raw, link), recipe.added_link, outputs, scale)
-            if raw is not None:
-                return apply_link(raw, link, outputs, scale)
-            if rows == 1 or raw_scores is None:
-                return np.full((len(outputs), point_count(points), rows), np.nan)
-            halves = slice(rows // 2), slice(rows // 2, None)
-            return np.concatenate([predict([values[half] for values in columns]) for half in halves], axis=2)
+            if recipe.added_link:
+                return apply_link(apply_link(raw_scores(columns), link), recipe.added_link, outputs, scale)
+            return apply_link(raw_scores(columns), link, outputs, scale)
 
-        return predict
+        return partial(_around_failures, predict, shape)
+
+
+def _around_failures(predict: Sweep, shape: tuple[int, int], columns: Columns) -> Floats:
+    """Halves the rows until those that onnxruntime refuses stand alone."""
+    with suppress(RuntimeFailure):
+        return predict(columns)
+    if (rows := len(columns[0])) == 1:
+        return np.full((*shape, 1), np.nan)
+    halves = [[values[half] for values in columns] for half in (slice(rows // 2), slice(rows // 2, None))]
+    return np.concatenate([_around_failures(predict, shape, half) for half in halves], axis=2)

@@ -10,29 +10,35 @@ from effectd.jit import fused, inlined
 # ln 2 in two parts, the first with trailing zeros, so that a multiple of it is exact.
 LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
 LN2_LOW = -4.2009150726810846e-11
-TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
-SMALLEST_EXPONENT = -708.0
+# The terms of the Padé approximant of degree 6, which is within 1e-18 of exp from -ln 2 / 2 to ln 2 / 2.
+PADE = tuple(math.comb(6, power) / math.perm(12, power) for power in range(7))
+# Here the power of two becomes 0, and infinity.
+LOWEST, HIGHEST = -1023 * math.log(2), 1024 * math.log(2)
+# Adding this rounds to a whole number, and leaves it in the last bits as a float64's exponent.
+ROUNDER = 1.5 * 2**52 + 1023
 CHUNK = 512
 
 
 @inlined
-def _decay(x: float) -> float:
-    """exp(x) for x ≤ 0 or NaN, to the last digit. Unlike a call to the C library, it can be vectorised."""
-    twos = np.rint((x if x > SMALLEST_EXPONENT else 0.0) * (1 / math.log(2)))
-    rest, series = x - twos * LN2_HIGH - twos * LN2_LOW, TAYLOR[13]
-    series = series * rest + TAYLOR[12]
-    # Three terms a step, so that fewer steps wait for each other.
-    for order in range(9, -1, -3):
-        series = series * (rest * rest * rest) + (TAYLOR[order] + rest * (TAYLOR[order + 1] + rest * TAYLOR[order + 2]))
-    power: float = np.int64(np.int64(np.int32(twos) + 1023) << 52).view(np.float64)
-    return 0.0 if x <= SMALLEST_EXPONENT else series * power
+def _exp_as_ratio(x: float) -> tuple[float, float]:
+    """Unlike a call to the C library, this can be vectorised. NaN stays NaN."""
+    x = LOWEST if x < LOWEST else x
+    x = HIGHEST if x > HIGHEST else x
+    rounded = x * (1 / math.log(2)) + ROUNDER
+    twos = rounded - ROUNDER
+    rest = x - twos * LN2_HIGH - twos * LN2_LOW
+    square = rest * rest
+    even = PADE[0] + square * (PADE[2] + square * (PADE[4] + square * PADE[6]))
+    odd_over_rest = PADE[1] + square * (PADE[3] + square * PADE[5])
+    power: float = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
+    return power * (even + rest * odd_over_rest), even - rest * odd_over_rest
 
 
 @fused
 def _sigmoid(values: Floats) -> None:
     for index in range(len(values)):
-        small = _decay(-abs(values[index]))
-        values[index] = (1.0 if values[index] > 0 else small) / (1 + small)
+        above, below = _exp_as_ratio(-values[index])
+        values[index] = below / (below + above)
 
 
 @fused
@@ -48,7 +54,8 @@ def _softmax(values: Floats) -> None:
         for column in range(len(values)):
             own = values[column, start:]
             for index in range(size):
-                own[index] = _decay(own[index] - largest[index])
+                above, below = _exp_as_ratio(own[index] - largest[index])
+                own[index] = above / below
                 total[index] += own[index]
         for index in range(size):
             total[index] = 1 / total[index]

@@ -87,6 +87,11 @@ def _count_targets(classifier: NodeProto, plain: NodeProto) -> None:
     """A binary classifier usually keeps one score, under either class's id."""
     classes = len(attribute(classifier, "classlabels_strings", attribute(classifier, "classlabels_int64s", [])))
     ids = attribute(classifier, "class_ids", np.zeros(1, np.int64))
+    if classes == 2 and _is_mirrored(classifier):
+        for found in plain.attribute:
+            if found.name.startswith("target_"):
+                del (found.ints or found.floats)[::2]
+        ids = ids[1::2]
     has_one_score = classes == 2 and ids.min() == ids.max()
     plain.attribute.append(helper.make_attribute("n_targets", 1 if has_one_score else classes))
     for found in plain.attribute if has_one_score else []:
@@ -94,3 +99,17 @@ def _count_targets(classifier: NodeProto, plain: NodeProto) -> None:
             found.ints[:] = [0] * len(ids)
         elif found.name == "base_values":
             del found.floats[:-1]
+
+
+def _is_mirrored(classifier: NodeProto) -> bool:
+    """CatBoost gives the first class the second's score, negated. Summing one of them is enough."""
+    if attribute(classifier, "post_transform") != "LOGISTIC" or any(
+        found.name.startswith("base_values") or found.name == "class_weights_as_tensor"
+        for found in classifier.attribute
+    ):
+        return False
+    ids, trees, leaves, weights = (
+        attribute(classifier, f"class_{name}", np.zeros(1)) for name in ("ids", "treeids", "nodeids", "weights")
+    )
+    pairs = (ids[::2], 1 - ids[1::2]), (trees[::2], trees[1::2]), (leaves[::2], leaves[1::2])
+    return not ids[::2].any() and all(np.array_equal(*pair) for pair in (*pairs, (weights[::2], -weights[1::2])))

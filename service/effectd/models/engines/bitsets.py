@@ -44,6 +44,6 @@ def run(outline: Outline, program: Program, first: int, count: int, values: Arra
     sums = aligned(len(outline.base) * count * TILE, np.float64)
     for start in range(0, values.shape[1], TILE):
         size = min(TILE, values.shape[1] - start)
-        pass_tests(outline.tests, program.tests, values, start, size, passed)
+        pass_tests(outline.tests, program.tests, values, start, size, passed, WORDS)
         _add_steps(program, passed, masks, (size + LANES - 1) // LANES, sums)
         accumulate(sums, outline.base, lines, first, count, start, size)

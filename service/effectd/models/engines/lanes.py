@@ -48,10 +48,9 @@ class Writer:
         first = self.builder.insert_element(empty, value, ir.IntType(32)(0))
         return self.shuffle(first, [0] * LANES)
 
-    def shuffle(self, vector: Any, lanes: list[int]) -> Any:
-        return self.builder.shuffle_vector(
-            vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-        )
+    def shuffle(self, vector: Any, lanes: list[int], following: Any = None) -> Any:
+        chosen = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+        return self.builder.shuffle_vector(vector, vector if following is None else following, chosen)
 
     def compare(self, predicate: str, vector: Any, limit: Any) -> Any:
         """The limit must be a number of the values' type, though it may be stored wider."""

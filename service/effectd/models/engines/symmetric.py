@@ -13,10 +13,14 @@ from effectd.jit import compiled
 from effectd.models.engines.forest import Forest
 from effectd.models.engines.lanes import LANES, ONE, TILE, WORDS, aligned, bit_count, edges_of, lowest_bit
 from effectd.models.engines.lookups import CODES, lookup_adder
-from effectd.models.engines.tiles import Tests, accumulate, distinct_tests, pass_tests
+from effectd.models.engines.tiles import Tests, distinct_tests, pass_tests
 
 FEWEST_LEVELS, MOST_LEVELS = 4, 16
-add_by_4, add_by_5, add_by_6, add_by_8, add_by_16 = map(lookup_adder, (4, 5, 6, 8, MOST_LEVELS))
+# The rows that share the work of loading a table.
+BAND, BAND_WORDS = 4 * TILE, 4 * WORDS
+add_by_4, add_by_5, add_by_6, add_by_7, add_by_8, add_by_16 = (
+    lookup_adder(bits, BAND_WORDS) for bits in (4, 5, 6, 7, 8, MOST_LEVELS)
+)
 
 
 class Trees(NamedTuple):
@@ -35,9 +39,11 @@ class Program(NamedTuple):
     levels: Array
     """As the trees', without the swept ones."""
     lookups: Array
-    """[tree, bits in its code, target × points + point]"""
+    """[tree, bits in its code], point after point."""
+    ends: Array
+    """Of each point's lookups."""
     tables: Floats
-    """One after another."""
+    """Each lookup's, output after output."""
 
 
 def as_symmetric(forest: Forest) -> Trees | None:
@@ -90,7 +96,8 @@ def plan(trees: Trees, sides: Array, count: int, all_points: Any) -> Program:
     outputs, is_used = len(trees.base), np.zeros(len(sides), np.bool_)
     kept, edges = np.full(trees.levels.shape, -1, np.int32), np.full(len(trees.levels), ONE)
     by_rows, depths = np.zeros(len(kept), np.int64), trees.depths
-    lookup_count = entry_count = 0
+    # Counted by point, and then turned into where each point's start.
+    next_lookup, next_entry = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
     for tree in range(len(kept)):
         for level in range(depths[tree]):
             test = trees.levels[tree, level]
@@ -99,12 +106,16 @@ def plan(trees: Trees, sides: Array, count: int, all_points: Any) -> Program:
                 by_rows[tree] |= 1 << level
             else:
                 edges[tree] |= edges_of(sides[test, 0], all_points)
-        lookup_count += outputs * bit_count(edges[tree])
-        entry_count += outputs * bit_count(edges[tree]) << bit_count(by_rows[tree])
+        remaining = edges[tree]
+        while remaining:
+            next_lookup[lowest_bit(remaining) + 1] += 1
+            next_entry[lowest_bit(remaining) + 1] += 1 << bit_count(by_rows[tree])
+            remaining &= remaining - ONE
+    next_lookup, next_entry = np.cumsum(next_lookup), np.cumsum(next_entry)
 
     # A small table is read as a whole one.
-    lookups, tables = np.empty((lookup_count, 3), np.int64), np.zeros(entry_count + CODES)
-    lookup = entry = start = 0
+    lookups, tables = np.empty((next_lookup[-1], 2), np.int64), np.zeros(outputs * next_entry[-1] + CODES)
+    start = 0
     for tree in range(len(kept)):
         remaining, free, size, before = edges[tree], by_rows[tree], 1 << depths[tree], 0
         while remaining:
@@ -115,46 +126,50 @@ def plan(trees: Trees, sides: Array, count: int, all_points: Any) -> Program:
                     by_point |= 1 << level
             by_point &= ~free
             for output in range(outputs):
-                lookups[lookup, 0], lookups[lookup, 1], lookups[lookup, 2] = (
-                    tree,
-                    bit_count(free),
-                    output * count + point,
-                )
-                lookup += 1
-                first, leaf = start + output * size, 0
-                for _ in range(1 << bit_count(free)):
+                first, leaf, table = start + output * size, 0, output * next_entry[-1] + next_entry[point]
+                for entry in range(table, table + (1 << bit_count(free))):
                     earlier = trees.leaves[np.uint64(first + leaf + before)] if point else 0.0
                     tables[np.uint64(entry)] = trees.leaves[np.uint64(first + leaf + by_point)] - earlier
-                    entry += 1
                     leaf = (leaf - free) & free  # The next number made of these bits.
+            lookups[next_lookup[point], 0], lookups[next_lookup[point], 1] = tree, bit_count(free)
+            next_lookup[point] += 1
+            next_entry[point] += 1 << bit_count(free)
             before = by_point
         start += outputs * size
-    return Program(np.flatnonzero(is_used), kept, lookups, tables)
+    return Program(np.flatnonzero(is_used), kept, lookups, next_lookup[:-1], tables)
 
 
 @compiled
 def run(trees: Trees, program: Program, first: int, count: int, values: Array, lines: Floats) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `values`, shaped [columns, rows]."""
     # Test -1 passes no row.
-    padded = aligned((len(trees.tests.nodes) + 1) * WORDS, np.uint64)
-    passed, sums = padded[WORDS:], aligned(len(trees.base) * count * TILE, np.float64)
+    padded = aligned((len(trees.tests.nodes) + 1) * BAND_WORDS, np.uint64)
+    passed, sums = padded[BAND_WORDS:], aligned(BAND, np.float64)
     levels, tables = program.levels.reshape(-1), program.tables
-    for start in range(0, values.shape[1], TILE):
-        size = min(TILE, values.shape[1] - start)
-        pass_tests(trees.tests, program.tests, values, start, size, passed)
+    for start in range(0, values.shape[1], BAND):
+        size = min(BAND, values.shape[1] - start)
+        for tile in range(0, size, TILE):
+            rows = min(TILE, size - tile)
+            pass_tests(trees.tests, program.tests, values, start + tile, rows, passed[tile // LANES :], BAND_WORDS)
         words, table = (size + LANES - 1) // LANES, 0
-        for lookup in range(len(program.lookups)):
-            own, bits = program.lookups[lookup, 0] * MOST_LEVELS, program.lookups[lookup, 1]
-            total = program.lookups[lookup, 2] * TILE
-            if bits <= 4:
-                add_by_4(sums, total, passed, levels, own, words, tables, table)
-            elif bits == 5:
-                add_by_5(sums, total, passed, levels, own, words, tables, table)
-            elif bits == 6:
-                add_by_6(sums, total, passed, levels, own, words, tables, table)
-            elif bits <= 8:
-                add_by_8(sums, total, passed, levels, own, words, tables, table)
-            else:
-                add_by_16(sums, total, passed, levels, own, words, tables, table)
-            table += 1 << bits
-        accumulate(sums, trees.base, lines, first, count, start, size)
+        for output in range(len(trees.base)):
+            sums[:] = trees.base[output]
+            for point in range(count):
+                for lookup in range(program.ends[point - 1] if point else 0, program.ends[point]):
+                    own, bits = program.lookups[lookup, 0] * MOST_LEVELS, program.lookups[lookup, 1]
+                    if bits <= 4:
+                        add_by_4(sums, 0, passed, levels, own, words, tables, table)
+                    elif bits == 5:
+                        add_by_5(sums, 0, passed, levels, own, words, tables, table)
+                    elif bits == 6:
+                        add_by_6(sums, 0, passed, levels, own, words, tables, table)
+                    elif bits == 7:
+                        add_by_7(sums, 0, passed, levels, own, words, tables, table)
+                    elif bits == 8:
+                        add_by_8(sums, 0, passed, levels, own, words, tables, table)
+                    else:
+                        add_by_16(sums, 0, passed, levels, own, words, tables, table)
+                    table += 1 << bits
+                line = lines[output, first + point, start:]
+                for row in range(size):
+                    line[row] = sums[row]

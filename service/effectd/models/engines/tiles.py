@@ -49,11 +49,11 @@ def points_by_side(tests: Tests, swept: Array, points: Floats, all_points: Any) 
 
 
 @compiled
-def pass_tests(tests: Tests, used: Array, values: Array, start: int, size: int, passed: Array) -> None:
-    """Writes which of a tile's rows each used test sends left."""
+def pass_tests(tests: Tests, used: Array, values: Array, start: int, size: int, passed: Array, stride: int) -> None:
+    """Writes which of a tile's rows each used test sends left. The tests' masks start `stride` words apart."""
     tile, column = aligned(TILE, values.dtype), -1
     for test in used:
-        node, first = tests.nodes[test], np.uint64(test * WORDS)
+        node, first = tests.nodes[test], np.uint64(test * stride)
         if node.column != column:
             column = node.column
             for row in range(np.uint64(size)):
