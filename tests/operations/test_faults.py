@@ -56,6 +56,25 @@ def test_lookups_that_share_a_trip_each_get_their_own_values(redis):
     assert redis_client.from_url(redis.url).info("commandstats")["cmdstat_mget"]["calls"] == 1
 
 
+def test_posted_values_are_found_and_stored(redis):
+    store = redis_client.from_url(redis.url)
+    values = {str(key): bytes([key]) * size for key, size in enumerate([1, 60_000, 5, 200_000, 7, 8, 9, 10])}
+
+    async def post():
+        cache, pairs = open_cache(redis.url, 1), list(values.items())
+        for key, value in pairs[:4]:
+            await cache.post(key, value, 60)
+            assert await cache.get_many((key,)) == [value]
+        store.client_kill_filter(_type="normal")
+        await cache.post(*pairs[4], 60)
+        assert await cache.get_many((pairs[4][0],)) == [pairs[4][1]]
+        await asyncio.gather(*(cache.post(key, value, 60) for key, value in pairs[5:]))
+        await cache.close()
+
+    asyncio.run(post())
+    assert [store.get(f"effectd:{key}")[4:] for key in values] == list(values.values())
+
+
 def test_results_outlive_the_service_and_corrupt_ones_are_recomputed(redis, tmp_path):
     store = redis_client.from_url(redis.url)
     with Service(tmp_path, redis_url=redis.url) as first:

@@ -45,5 +45,5 @@ class Flights:
     async def _compute(self, key: str, piece: Piece, computation: Computation) -> bytes:
         content = await piece.compute(computation)
         self._metrics.computations.inc()
-        await self._cache.set(key, content, self._cache_seconds)
+        await self._cache.post(key, content, self._cache_seconds)
         return content

@@ -3,19 +3,23 @@
 import asyncio
 import time
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Literal, Protocol
 
 from cachetools import TLRUCache
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import RedisError, ResponseError
 
 from effectd.logs import log
 
 PATIENCE_SECONDS, PING_SECONDS, LONGEST_SECONDS = 0.1, 0.25, 10
 REST_SECONDS = 1.0
+LARGEST_POSTED = 63_000
+"""Bytes. Up to 64 kB fit an idle stream's buffer, so sending them never waits."""
 
 
 class Cache(Protocol):
@@ -24,6 +28,9 @@ class Cache(Protocol):
     async def get_many(self, keys: tuple[str, ...]) -> list[bytes | None]: ...
 
     async def set(self, key: str, value: bytes, seconds: float) -> None: ...
+
+    async def post(self, key: str, value: bytes, seconds: float) -> None:
+        """As `set`, but may return once the value is on its way. This process's next lookup still finds it."""
 
     async def is_healthy(self) -> bool: ...
 
@@ -44,6 +51,8 @@ class MemoryCache:
     async def set(self, key: str, value: bytes, seconds: float) -> None:
         if len(value) + 500 <= self._entries.maxsize:
             self._entries[key] = value, seconds
+
+    post = set
 
     async def is_healthy(self) -> bool:
         return True
@@ -72,10 +81,19 @@ class RedisCache:
 
     def __init__(self, url: str, stand_in: MemoryCache) -> None:
         self._redis, self._stand_in = connect(url, 32, None), stand_in
+        self._execute: Any = self._redis.execute_command
         self._watcher: Any = connect(url, 4, None)
         self._resting_until = 0.0
         self._waiting: list[tuple[tuple[str, ...], asyncio.Future[list[bytes | None]]]] = []
         self._trips: set[asyncio.Task[None]] = set()
+        self._outbox = self._redis.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        self._posted: dict[str, asyncio.Task[None]] = {}
+        """The one write, at most, that Redis has not confirmed."""
+
+    def _start_trip(self, trip: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._trips.add(task := asyncio.create_task(trip))
+        task.add_done_callback(self._trips.discard)
+        return task
 
     async def _call(self, command: Callable[[], Awaitable[Any]]) -> Any:
         """The reply, or None on a failure."""
@@ -98,10 +116,11 @@ class RedisCache:
             reply.cancel()
 
     async def get_many(self, keys: tuple[str, ...]) -> list[bytes | None]:
+        if self._posted and (unconfirmed := [trip for key, trip in self._posted.items() if key in keys]):
+            await asyncio.wait(unconfirmed)
         # A round trip costs more than the rest of a cached answer, so lookups made together share one.
         if not self._waiting:
-            self._trips.add(trip := asyncio.create_task(self._look_up()))
-            trip.add_done_callback(self._trips.discard)
+            self._start_trip(self._look_up())
         lookup: asyncio.Future[list[bytes | None]] = asyncio.Future()
         self._waiting.append((keys, lookup))
         found = await lookup
@@ -124,16 +143,47 @@ class RedisCache:
                     lookup.set_result([found.get(key) for key in keys])
 
     async def set(self, key: str, value: bytes, seconds: float) -> None:
-        entry = _checksum(key, value) + value
-        if not await self._call(lambda: self._redis.set(f"effectd:{key}", entry, px=int(seconds * 1000) or 1)):
+        if not await self._call(lambda: self._execute(*_set_command(key, value, seconds))):
             await self._stand_in.set(key, value, seconds)
+
+    async def post(self, key: str, value: bytes, seconds: float) -> None:
+        if self._posted or len(value) > LARGEST_POSTED:
+            return await self.set(key, value, seconds)
+        command, is_sent = _set_command(key, value, seconds), False
+
+        async def exchange() -> Any:
+            with suppress(RedisConnectionError):  # Redis may just have closed an idle connection.
+                if not is_sent:
+                    await self._outbox.send_command(*command)
+                return await self._outbox.read_response()
+
+        async def confirm() -> None:
+            try:
+                if not await self._call(exchange):
+                    await self._outbox.disconnect(nowait=True)
+                    await self.set(key, value, seconds)
+            finally:
+                self._posted.clear()
+
+        self._posted[key] = trip = self._start_trip(confirm())
+        if self._outbox.is_connected:
+            with suppress(RedisError):
+                await self._outbox.send_command(*command)
+                is_sent = True
+        return None if is_sent else await asyncio.shield(trip)
 
     async def is_healthy(self) -> bool:
         return bool(await self._call(self._redis.ping))
 
     async def close(self) -> None:
+        await asyncio.gather(*self._trips, return_exceptions=True)
+        await self._outbox.disconnect(nowait=True)
         await self._redis.aclose()
         await self._watcher.aclose()
+
+
+def _set_command(key: str, value: bytes, seconds: float) -> tuple[str | bytes | int, ...]:
+    return "SET", f"effectd:{key}", _checksum(key, value) + value, "PX", int(seconds * 1000) or 1
 
 
 def _checksum(key: str, value: bytes) -> bytes:
