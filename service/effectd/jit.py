@@ -38,3 +38,11 @@ def _extreme(name: str) -> Callable[[float, float], float]:
 
 
 smaller, larger = _extreme("llvm.minnum"), _extreme("llvm.maxnum")
+
+
+def _subtract(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+    return builder.fsub(*pair, flags=["nsz"])  # numba adds a kernel's liberties only where there are none.
+
+
+difference = cast(Callable[[float, float], float], intrinsic(lambda _, one, other: (one(one, one), _subtract)))
+"""A subtraction that is never reordered with those around it."""

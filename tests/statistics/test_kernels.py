@@ -1,13 +1,18 @@
 """Numeric kernels against plain NumPy and brute force."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from effectd.analyses.digits import to_15_digits
 from effectd.effects.disagreement import Disagreement
 from effectd.effects.grids import count_below
+from effectd.effects.moments import Moments
 from effectd.effects.regions import Grower
+from effectd.effects.summing import over_rows
 from effectd.models.squashing import sigmoid, softmax
 
 EXTREMES = [0, 1e-300, -1e-300, 700, -700, 800, -800, 1e300, -1e300, np.inf, -np.inf, np.nan]
@@ -21,6 +26,28 @@ def test_sigmoid_and_softmax_hold_to_the_last_digits():
     raw = np.stack([raw, random.permutation(raw), random.normal(size=len(raw))])
     powers = np.exp(raw - raw.max(axis=0))
     np.testing.assert_allclose(softmax(raw.copy()), powers / powers.sum(axis=0), rtol=1e-15, atol=1e-307)
+
+
+@pytest.mark.parametrize(("offset", "first_value", "first_weight"), [(1e12, 0, 1), (0, 1e9, 1e-20), (5, 1e6, 3)])
+def test_moments_survive_offsets_and_outliers(offset, first_value, first_weight):
+    random = np.random.default_rng(0)
+    values, weights = offset + random.normal(size=2000), random.uniform(0.5, 1, 2000)
+    values[0], weights[0] = offset + first_value, first_weight
+    pairs = [(Fraction(value), Fraction(weight)) for value, weight in zip(values, weights, strict=True)]
+    mean = sum(value * weight for value, weight in pairs) / sum(weight for _, weight in pairs)
+    found = Moments(over_rows(values[None, None], weights))
+    assert found.mean.item() == pytest.approx(float(mean), rel=1e-12, abs=1e-14)
+    assert found.squares.item() == pytest.approx(float(sum(w * (value - mean) ** 2 for value, w in pairs)), rel=1e-11)
+
+
+def test_lines_keep_15_digits():
+    random = np.random.default_rng(0)
+    values = random.choice([-1, 1], (50, 40)) * 10 ** random.uniform(-8, 15, (50, 40))
+    shortened = to_15_digits(values.T).T
+    np.testing.assert_allclose(shortened, values, rtol=6e-15)
+    assert all(float(f"{value:.15g}") == value for value in shortened.flat)
+    untouched = np.array([0, -4, 0.1, 1000, 1e-300 / 3, 1e140 / 3, 2.0**53 + 2, 999_999_999_999_999])
+    assert (to_15_digits(untouched) == untouched).all()
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 3, 49, 64, 1000])

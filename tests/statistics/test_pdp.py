@@ -114,6 +114,29 @@ def test_rows_without_a_finite_prediction_are_skipped(service):
     oracle.assert_problem(service.ask("effects", pair, feature="b"), 422, "no_usable_rows", "finite", "`grid`")
 
 
+@pytest.mark.parametrize("method", ["ice", "derivative"])
+@pytest.mark.parametrize("wild", ["b * 1e200 * a * (a * a - 1)", "log(10 - b * a * a) - log(10 - 0 * a)"])
+def test_a_wild_prediction_at_a_point_without_rows_skips_its_row(service, wild, method):
+    pair = service.pair(formula(f"3 * a + {wild}"), {"a": [-1, 0, 1, 1], "b": [0, 0, 1, 0]})
+    effect = service.effect(pair, feature="a", grid=[-5, -1, 0, 1, 5], method=method)
+    assert (effect["rows_skipped"], effect["ice"]["row_ids"]) == (1, [0, 1, 3])
+    assert effect["values"] == pytest.approx([-15, -3, 0, 3, 15] if method == "ice" else [3] * 5)
+
+
+def test_a_features_views_do_not_take_each_others_grid(service):
+    table = normal_table(5)
+    pair = service.pair(formula("a * b + c"), table)
+    asked = [{}, {"grid_size": 7}, {"grid": [0, 1]}, {"grid": [0, 2]}, {"feature": "b"}, {"method": "ice"}, {}]
+    for parameters in asked * 2:
+        (effect,) = service.ask("effects", pair, {"Cache-Control": "no-cache"}, **{"feature": "a"} | parameters).json()[
+            "effects"
+        ]
+        own = table[effect["feature"]]
+        grid = parameters.get("grid") or np.linspace(*own.quantile([0.01, 0.99]), parameters.get("grid_size", 50))
+        assert effect["grid"] == pytest.approx(grid)
+        assert effect["counts"] == np.bincount(np.abs(own.to_numpy()[:, None] - grid).argmin(axis=1)).tolist()
+
+
 def test_slopes_are_right_in_float32_far_from_zero(service):
     table = pd.DataFrame({"a": np.random.default_rng(0).uniform(0, 100, 2000), "b": np.tile([1, 3], 1000)})
     pair = service.pair(formula("b * a**2", np.float32), table)

@@ -39,6 +39,14 @@ class Question:
     def body(self, pieces: list[bytes]) -> bytes:
         return b"{%b,%b}" % (self.head, self.plan.join(pieces))
 
+    def origin(self) -> Origin:
+        return Origin(
+            analysis=self.analysis.name,
+            request=self.request.model_dump(),
+            model_id=self.plan.subject.model.id,
+            dataset_id=self.plan.subject.dataset.id,
+        )
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -130,8 +138,7 @@ class Answers:
             async with asyncio.timeout(deadline - time.monotonic()):
                 await job.ended.wait()
         if not job.ended.is_set():
-            job.wanted_public.set()
-            await job.is_public.wait()
+            await self._jobs.publish(job).wait()
         if job.error:
             raise job.error
         if not job.ended.is_set():
@@ -140,14 +147,7 @@ class Answers:
 
     def _start(self, job_id: str, question: Question, cached: list[bytes | None]) -> LocalJob:
         self.refuse_if_draining()
-        subject = question.plan.subject
-        origin = Origin(
-            analysis=question.analysis.name,
-            request=question.request.model_dump(),
-            model_id=subject.model.id,
-            dataset_id=subject.dataset.id,
-        )
-        return self._jobs.start(job_id, origin, question.plan, cached)
+        return self._jobs.start(job_id, question.origin, question.plan, cached)
 
     def refuse_if_draining(self) -> None:
         if self.is_draining:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-import uuid
+import random
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
@@ -31,6 +31,9 @@ def estimate_seconds(recipe: Recipe, rows: int, points: int, is_sweep: bool) -> 
 
 async def all_of(awaitables: Iterable[Awaitable[T]]) -> list[T]:
     """As gather, but the first failure cancels the rest."""
+    awaitables = list(awaitables)
+    if len(awaitables) == 1:
+        return [await awaitables[0]]
     futures = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:
         return await asyncio.gather(*futures)
@@ -56,7 +59,6 @@ class Computation:
         self.progress = 0.0
         self.screen = Screen()
         self._scheduler, self._ticket, self._siblings = scheduler, ticket, siblings
-        self._run = uuid.uuid4().hex
 
     @property
     def has_started(self) -> bool:
@@ -73,14 +75,15 @@ class Computation:
     ) -> list[list[Measurement]]:
         """Each spec's parts, all on the same rows. `share` is how much of the whole computation this is."""
 
-        async def run_part(spec: Spec, index: int) -> Measurement:
-            part = Part(spec, self.screen, self._run, index, count)
+        async def run_part(spec: Spec, plan_id: str, index: int) -> Measurement:
+            part = Part(spec, self.screen, plan_id, index, count)
             measurement = await self._scheduler.run(task, part, self._ticket)
             self.progress = min(self.progress + share * measurement.share / len(specs), 0.99)
             return measurement
 
         for _ in range(SCREENINGS):
-            parts = await all_of(run_part(spec, index) for spec in specs for index in range(count))
+            planned = [(spec, f"{random.getrandbits(128):x}") for spec in specs]
+            parts = await all_of(run_part(*plan, index) for plan in planned for index in range(count))
             unscorable = {row for part in parts for row in part.unscorable}
             if not unscorable:
                 return [parts[start : start + count] for start in range(0, len(parts), count)]

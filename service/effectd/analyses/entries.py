@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from effectd.analyses.computation import Measured
+from effectd.analyses.digits import to_15_digits
 from effectd.analyses.plan import Entry, provenance
 from effectd.analyses.subject import Subject
 from effectd.arrays import Array
@@ -41,7 +42,7 @@ def grid_of(axis: Axis) -> list[float] | list[str]:
 
 
 def _entry(spec: CurveSpec, output: str, track: Track, curve: Curve) -> Entry:
-    grid = grid_of(track.axes[0])
+    grid, peak = grid_of(track.axes[0]), curve.peak
     lower, upper = (None, None) if spec.confidence is None else curve.band(spec.confidence)
     return {
         "feature": spec.feature,
@@ -64,7 +65,7 @@ def _entry(spec: CurveSpec, output: str, track: Track, curve: Curve) -> Entry:
             "score": curve.score,
             "share": curve.share,
             "cancellation": curve.cancellation,
-            "peak_at": None if curve.peak is None else grid[curve.peak],
+            "peak_at": None if peak is None else grid[peak],
         },
     }
 
@@ -79,7 +80,7 @@ def _line_curve(
     if "gap" in tally and np.isfinite(tally["gap"].mean[0]):
         extras["missing"] = {"value": tally["gap"].mean[0] - shift, "count": track.gap_count}
     if spec.method != "pdp":
-        lines = np.ascontiguousarray(measured.tally[KEPT_ROWS][:, output]) if spec.ice_lines else np.zeros(0)
+        lines = to_15_digits(measured.tally[KEPT_ROWS][:, output]) if spec.ice_lines else np.zeros(0)
         extras["ice"] = {"row_ids": track.line_rows, "lines": lines}
     is_hidden = (
         curve.cancellation > HIDDEN_CANCELLATION and curve.score > HIDDEN_SCORE_SHARE * track.prediction_std[output]

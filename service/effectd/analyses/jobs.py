@@ -7,6 +7,9 @@ asynchronously, is published in the cache with a sign of life, where any replica
 import asyncio
 import time
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from cachetools import TTLCache
@@ -56,16 +59,21 @@ def cancelled() -> EffectdError:
 
 
 class LocalJob:
-    def __init__(self, job_id: str, origin: Origin, plan: Plan) -> None:
+    def __init__(self, job_id: str, origin: Callable[[], Origin], plan: Plan) -> None:
         self.id, self.origin, self.plan = job_id, origin, plan
-        self.run = uuid.uuid4().hex
         self.ticket = Ticket()
         self.flights: dict[str, Flight] = {}
-        self.ended, self.wanted_public, self.is_public = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.ended = asyncio.Event()
+        self.publication: asyncio.Event | None = None
+        """Set once the job's record is in the cache."""
         self.pieces: list[bytes] = []
         self.error: EffectdError | None = None
         self.work: asyncio.Task[None] | None = None
         self.queue_seconds = self.compute_seconds = 0.0
+
+    @cached_property
+    def run(self) -> str:
+        return uuid.uuid4().hex
 
     @property
     def status(self) -> JobStatus:
@@ -85,7 +93,7 @@ class LocalJob:
             result_url=f"/v1/jobs/{self.id}/result" if status == "succeeded" else None,
             error=Problem.of(self.error) if self.error and status == "failed" else None,
         )
-        return JobRecord(job=job, origin=self.origin, run=self.run, updated_at=time.time())
+        return JobRecord(job=job, origin=self.origin(), run=self.run, updated_at=time.time())
 
     def stop(self, error: EffectdError) -> None:
         if self.work and not self.pieces and not self.error:
@@ -102,7 +110,7 @@ class Jobs:
         self._finished: TTLCache[str, JobRecord] = TTLCache(FINISHED_JOBS, settings.job_seconds)
         self._publishers: set[asyncio.Task[None]] = set()
 
-    def start(self, job_id: str, origin: Origin, plan: Plan, cached: list[bytes | None]) -> LocalJob:
+    def start(self, job_id: str, origin: Callable[[], Origin], plan: Plan, cached: list[bytes | None]) -> LocalJob:
         if len(self.active) >= self._settings.max_jobs:
             raise EffectdError(
                 Code.QUEUE_FULL, f"The queue is full, at {len(self.active)} jobs (EFFECTD_MAX_JOBS). Try again shortly."
@@ -116,11 +124,10 @@ class Jobs:
                     key, piece, lambda: Computation(self._scheduler, job.ticket, missing)
                 )
         job.work = asyncio.create_task(self._work(job, cached))
-        self._publishers.add(publisher := asyncio.create_task(self._publish(job)))
-        publisher.add_done_callback(self._publishers.discard)
         return job
 
     async def _work(self, job: LocalJob, cached: list[bytes | None]) -> None:
+        timer = asyncio.get_running_loop().call_later(PUBLISH_AFTER_SECONDS, self.publish, job)
         try:
             computed = iter(await all_of(asyncio.shield(flight.task) for flight in job.flights.values()))
             job.pieces = [] if job.error else [content or next(computed) for content in cached]
@@ -131,6 +138,7 @@ class Jobs:
         except Exception as error:
             log_crash("job_failed", error)
             job.error = computation_failed()
+        timer.cancel()
         for key, flight in job.flights.items():
             self._flights.leave(key, flight)
         now, began = time.monotonic(), job.ticket.started or job.ticket.created
@@ -138,26 +146,29 @@ class Jobs:
         self._metrics.queue_seconds.observe(job.queue_seconds)
         self._metrics.compute_seconds.labels(job.plan.subject.recipe.engine).observe(job.compute_seconds)
         self._metrics.jobs.labels(job.status).inc()
-        if job.wanted_public.is_set():
+        if job.publication:
             self._finished[job.id] = job.record()
         del self.active[job.id]
         job.ended.set()
 
-    async def _publish(self, job: LocalJob) -> None:
-        waits = [asyncio.create_task(event.wait()) for event in (job.ended, job.wanted_public)]
-        await asyncio.wait(waits, timeout=PUBLISH_AFTER_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        waits[1].cancel()
-        if job.ended.is_set() and not job.wanted_public.is_set():
-            return
-        job.wanted_public.set()
+    def publish(self, job: LocalJob) -> asyncio.Event:
+        """For a job that has not ended."""
+        if job.publication is None:
+            job.publication = asyncio.Event()
+            self._publishers.add(publisher := asyncio.create_task(self._keep_public(job, job.publication)))
+            publisher.add_done_callback(self._publishers.discard)
+        return job.publication
+
+    async def _keep_public(self, job: LocalJob, publication: asyncio.Event) -> None:
         while True:
             record = job.record()
             await self._cache.set(f"job-alive:{job.run}", b"1", SILENCE_SECONDS)
             await self._cache.set(f"job:{job.id}", record.model_dump_json().encode(), self._settings.job_seconds)
-            job.is_public.set()
+            publication.set()
             if not record.is_active:
                 return
-            await asyncio.wait(waits[:1], timeout=HEARTBEAT_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(job.ended.wait(), HEARTBEAT_SECONDS)
             if (await self._cache.get_many((f"job-cancel:{job.run}",)))[0]:
                 job.stop(cancelled())
 
@@ -195,4 +206,5 @@ class Jobs:
             job.stop(
                 EffectdError(Code.SHUTTING_DOWN, "The service stopped before the job ended. Send the request again.")
             )
+        await asyncio.gather(*(job.ended.wait() for job in self.active.values()))
         await asyncio.gather(*self._publishers)

@@ -1,5 +1,6 @@
 """Runs the application under uvicorn, and drains it before it stops."""
 
+import gc
 import socket
 from collections.abc import Awaitable, Callable
 
@@ -42,6 +43,7 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        gc.freeze()  # What exists by now lives on, and looking through it for garbage would stall requests.
         self._service.start(self._first_job)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -29,7 +29,8 @@ class Curve:
     def peak(self) -> int | None:
         """The first point where rows disagree most. Rounding does not break a tie."""
         known = np.fmax(self.std, -1)
-        return int(np.argmax(known >= known.max() * (1 - 1e-12))) if known.max() >= 0 else None
+        largest = known.max()
+        return int((known >= largest * (1 - 1e-12)).argmax()) if largest >= 0 else None
 
     def band(self, confidence: float) -> tuple[Floats, Floats]:
         margin = -NormalDist().inv_cdf((1 - confidence) / 2) * (0 if self.error is None else self.error)

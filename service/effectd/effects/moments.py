@@ -89,8 +89,9 @@ def merge(parts: Sequence[Floats] | Floats) -> Moments:
     """Pools parts as in Chan, Golub and LeVeque (1979), which stays exact for large offsets."""
     if len(parts) == 1:
         return Moments(parts[0])
-    stack = Moments(np.stack(list(parts), axis=1))
-    weight = stack.weight.sum(axis=0)
-    mean = ratio((stack.weight * stack.mean).sum(axis=0), weight)
-    fields = [weight, mean, stack.squares_about(mean).sum(axis=0), stack.absolute.sum(axis=0)]
-    return Moments(np.stack([*fields, stack.low.min(axis=0), stack.high.max(axis=0)]))
+    stack = Moments(np.array(parts).swapaxes(0, 1))
+    pooled = Moments(stack.data.sum(axis=1))
+    pooled.mean[...] = mean = ratio((stack.weight * stack.mean).sum(axis=0), pooled.weight)
+    pooled.squares[...] = stack.squares_about(mean).sum(axis=0)
+    pooled.low[...], pooled.high[...] = stack.low.min(axis=0), stack.high.max(axis=0)
+    return pooled

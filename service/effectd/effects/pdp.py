@@ -1,5 +1,6 @@
 """Partial dependence (Friedman 2001) and how much its lines disagree (Goldstein et al. 2015)."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -34,9 +35,9 @@ def finish(
     values = uncentred(tally)
     shift = float(origin(values[None, :, None], shares, center).item())
     importance = float(np.sqrt(shares @ values**2)) if is_slope else weighted_std(centred.mean, shares)
-    score = float(np.sqrt(shares @ centred.variance))
-    floor = noise_floor(levels.magnitude + centred.magnitude, rounding)
-    has_effect = bool(np.hypot(importance, score) > floor)
+    variance, magnitude = centred.variance, centred.magnitude
+    score, floor = math.sqrt(shares @ variance), noise_floor(levels.magnitude + magnitude, rounding)
+    has_effect = math.hypot(importance, score) > floor
     disagreement = float(shares @ (centred.absolute / centred.weight)) if has_effect else 0.0
     error = None
     if "shown" in tally:
@@ -44,13 +45,13 @@ def finish(
         error = np.sqrt(squares * rows / max(rows - 1, 1)) / centred.weight
     curve = Curve(
         values=values - shift,
-        std=np.sqrt(centred.variance),
+        std=np.sqrt(variance),
         spread=centred.high - centred.low,
         importance=importance * has_effect,
         score=score * has_effect,
         share=share_of(score**2, (score**2 + importance**2) * has_effect),
         cancellation=share_of(disagreement - float(shares @ np.abs(centred.mean)), disagreement),
-        has_effect=has_effect or centred.magnitude > floor,
+        has_effect=has_effect or magnitude > floor,
         error=error,
     )
     return curve, shift

@@ -5,26 +5,27 @@ import numpy as np
 from effectd.arrays import Floats, for_kernel
 from effectd.effects.moments import FIELDS
 from effectd.effects.pdp import origin
-from effectd.jit import larger, smaller, vectorised
+from effectd.jit import difference, larger, smaller, vectorised
 
 
 @vectorised
 def _moments(values: Floats, minus: Floats, weights: Floats) -> Floats:
     data = np.empty((FIELDS, values.shape[0], values.shape[1]))
-    weight = weights.sum()
+    # Sums are taken about the heaviest row. It is never far enough from the mean for the squares to cancel.
+    weight, heaviest = weights.sum(), weights.argmax()
     for series in range(values.shape[0]):
         for cell in range(values.shape[1]):
             own, shift = values[series, cell], minus[series, 0]
             total = absolute = squares = 0.0
-            low = high = own[0] - shift[0]
+            low = high = pivot = own[heaviest] - shift[heaviest]
             for row in range(len(own)):
-                value = own[row] - shift[row]
-                total += weights[row] * value
+                value = difference(own[row], shift[row])
+                distance = difference(value, pivot)
+                total += weights[row] * distance
+                squares += weights[row] * distance * distance
                 absolute += weights[row] * abs(value)
                 low, high = smaller(low, value), larger(high, value)
-            mean = total / weight
-            for row in range(len(own)):
-                squares += weights[row] * (own[row] - shift[row] - mean) ** 2
+            mean, squares = pivot + total / weight, max(squares - total * (total / weight), 0.0)
             for field, found in enumerate((weight, mean, squares, absolute, low, high)):
                 data[field, series, cell] = found
     return data
@@ -36,6 +37,7 @@ def over_rows(values: Floats, weights: Floats, minus: Floats | None = None) -> F
     return _moments(for_kernel(values), for_kernel(minus), weights)
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def tally_lines(lines: Floats, shares: Floats, weights: Floats, is_slope: bool) -> dict[str, Floats]:
     """A slope has no level to take away."""
     levels = origin(lines, shares, "none" if is_slope else "mean")

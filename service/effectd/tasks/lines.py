@@ -6,8 +6,9 @@ from effectd.arrays import Floats, Indices
 from effectd.effects import pdp, summing
 from effectd.effects.grids import slope_windows
 from effectd.effects.moments import mean_over_rows
-from effectd.tasks.axes import count_cells, shared_ruler, table_values
-from effectd.tasks.selection import Selection, draw
+from effectd.tasks.axes import table_values
+from effectd.tasks.counted_grids import counted_grid
+from effectd.tasks.selection import LARGEST_PREDICTION, Selection, draw
 from effectd.tasks.study import require_scorable, run_part
 from effectd.workers.messages import KEPT_ROWS, CurveSpec, Measurement, Part, Tally, Track
 
@@ -19,12 +20,8 @@ class LineStudy:
         self.selection, self._spec = selection, spec
         feature = selection.pairing.features[spec.feature]
         self.groups = selection.groups(overridden=[spec.feature])
-        self._ruler = shared_ruler(selection, feature, spec.grid_size, spec.grid)
+        self._ruler, self._counts = counted_grid(selection, spec.feature, spec.grid_size, spec.grid, self.groups)
         self.cells = self.effect_length = len(self._ruler.points)
-        self._counts = [
-            count_cells(self._ruler.cells(group.rows), self.cells, selection.weights(group.rows))
-            for group in self.groups
-        ]
         self._shares = [pdp.point_shares(totals) for _, totals in self._counts]
         self._line_rows = [draw(group.rows, spec.ice_lines, spec.scope.seed) for group in self.groups]
 
@@ -39,12 +36,12 @@ class LineStudy:
         self.points = len(settings)
         self._sweep = selection.evaluator.sweep({spec.feature: settings})
 
+    @np.errstate(invalid="ignore", over="ignore")
     def _observe(self, rows: Indices) -> tuple[Floats, Floats]:
         """The rows' lines or slopes, and their predictions with the feature missing."""
         predictions = self._sweep(rows)
         size = self.points - self._has_gap_point
         on_grid, on_gap = predictions[:, :size], predictions[:, size:]
-        require_scorable(on_grid, rows)
         if self._spec.method == "derivative":
             return (on_grid[:, 1::2] - on_grid[:, ::2]) / np.where(self._widths > 0, self._widths, np.inf), on_gap
         return on_grid, on_gap
@@ -55,13 +52,18 @@ class LineStudy:
     def local_effects(self, group: int, rows: Indices) -> tuple[Tally, Floats, Indices]:
         """For regions: the tally, each row's effect as [outputs, length, rows], and its cell."""
         lines, on_gap = self._observe(rows)
-        shares = self._shares[group]
+        tally, shares = self._tally(group, rows, lines, on_gap), self._shares[group]
         effects = (lines - pdp.origin(lines, shares, "mean")) * np.sqrt(shares)[:, None]
-        return self._tally(group, rows, lines, on_gap), effects, np.zeros(len(rows), np.intp)
+        return tally, effects, np.zeros(len(rows), np.intp)
 
     def _tally(self, group: int, rows: Indices, lines: Floats, on_gap: Floats) -> Tally:
         spec, shares, weights = self._spec, self._shares[group], self.selection.weights(rows)
-        tally = {"gap": mean_over_rows(on_gap, weights).data} if self._has_gap_point else {}
+        tally = summing.tally_lines(lines, shares, weights, is_slope=spec.method == "derivative")
+        # Any wild prediction shows in the sums, so most blocks need no look at each row.
+        if not all(np.abs(sums).max() < LARGEST_PREDICTION for sums in tally.values()):
+            require_scorable(np.abs(lines), rows)
+        if self._has_gap_point:
+            tally["gap"] = mean_over_rows(on_gap, weights).data
         if spec.ice_lines:
             first, last = np.searchsorted(self._line_rows[group], [rows[0], rows[-1] + 1])
             kept = lines[:, :, np.searchsorted(rows, self._line_rows[group][first:last])]
@@ -69,7 +71,7 @@ class LineStudy:
         if spec.confidence is not None:
             shown = lines - pdp.origin(lines, shares, spec.center)
             tally |= summing.tally_band(shown - self._pull_on_centre(group, rows), weights)
-        return tally | summing.tally_lines(lines, shares, weights, is_slope=spec.method == "derivative")
+        return tally
 
     def _pull_on_centre(self, group: int, rows: Indices) -> Floats | float:
         """A row also moves a mean-centred curve through the weight that it gives to its nearest point."""

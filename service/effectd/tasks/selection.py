@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -233,4 +233,9 @@ def draw(rows: Indices, count: int, seed: int) -> Indices:
     """At most `count` of the rows, in their order."""
     if not 0 < count < len(rows):
         return rows[:count]
-    return np.asarray(rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False, shuffle=False))])
+    return np.asarray(rows[_drawn_positions(len(rows), count, seed)])
+
+
+@lru_cache(2)
+def _drawn_positions(size: int, count: int, seed: int) -> Indices:
+    return np.sort(np.random.default_rng(seed).choice(size, count, replace=False, shuffle=False))

@@ -4,10 +4,9 @@ Rows are cut into segments by their number alone, and a part is a run of segment
 in which they merge, are the same for any number of workers.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, cast
-
-import numpy as np
 
 from effectd.arrays import Floats, Indices
 from effectd.tasks.selection import Group, Selection, are_scorable
@@ -47,11 +46,12 @@ class Study(Protocol):
 
 def run_part(kind: Callable[[Selection, Spec], Study], part: Part[Spec]) -> Measurement:
     spec: Any = part.spec
-    space, key = workspace(), (part.run, spec, part.screen)
-    if key not in space.studies:
+    space, key = workspace(), part.plan_id
+    if (planned := space.studies.get(key)) is None:
         study = kind(space.selection(spec.scope, part.screen), spec)
-        space.studies[key] = study, [(g, rows) for g in range(len(study.groups)) for rows in _segments(study, g)]
-    study, segments = cast(tuple[Study, list[tuple[int, Indices]]], space.studies[key])
+        planned = study, [(group, rows) for group in range(len(study.groups)) for rows in _segments(study, group)]
+        space.studies[key] = planned
+    study, segments = cast("tuple[Study, list[tuple[int, Indices]]]", planned)
     first, last = (len(segments) * index // part.count for index in (part.index, part.index + 1))
 
     measurement = Measurement(share=(last - first) / len(segments))
@@ -73,10 +73,9 @@ def run_part(kind: Callable[[Selection, Spec], Study], part: Part[Spec]) -> Meas
 
 def block_rows(study: Study) -> int:
     model = study.selection.pairing.model
-    description = model.recipe.description
     slots = sum(len(given.columns) for given in model.recipe.inputs)
     best = model.engine.block
-    per_row = max(study.points * len(description.outputs), slots, best.width)
+    per_row = max(study.points * model.scores_for(study.selection.scope.outputs), slots, best.width)
     return max(1, min(max(best.rows, best.values // per_row), MOST_BLOCK_ROWS, MOST_BLOCK_VALUES // per_row))
 
 
@@ -90,5 +89,5 @@ def _segments(study: Study, group: int) -> Iterator[Indices]:
     count = min(-(-len(rows) // size), max(2, min(VALUES_IN_ALL_SEGMENTS // sums, MOST_SEGMENTS)))
     # An even number shares out better. Bitsets want whole words of 64 rows.
     count += count % 2 if len(rows) > min(size // 4, 1024) else 0
-    length = int(np.ceil(len(rows) / count / 64)) * 64 if len(rows) > 64 * count else -(-len(rows) // count)
+    length = math.ceil(len(rows) / count / 64) * 64 if len(rows) > 64 * count else -(-len(rows) // count)
     return blocks_of(rows, length)

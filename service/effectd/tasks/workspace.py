@@ -39,7 +39,7 @@ class Workspace:
         self._selections: LRUCache[tuple[Scope, Screen], Selection] = LRUCache(
             16, lambda selection: min(16, 1 + selection.pairing.table.rows // 250_000)
         )
-        self.studies: LRUCache[object, object] = LRUCache(2)
+        self.studies: LRUCache[str, object] = LRUCache(2)
 
     def read_model(self, upload: str, external_data: Mapping[str, str]) -> ModelProto:
         def read(key: str) -> bytes:
@@ -74,9 +74,9 @@ class Workspace:
 
     def pairing(self, model_id: str, dataset_id: str) -> Pairing:
         model = self._model(model_id)
-        if (model_id, dataset_id) not in self._pairings:
-            self._pairings[model_id, dataset_id] = Pairing(model, self._table(dataset_id))
-        return self._pairings[model_id, dataset_id]
+        if (pairing := self._pairings.get((model_id, dataset_id))) is None:
+            pairing = self._pairings[model_id, dataset_id] = Pairing(model, self._table(dataset_id))
+        return pairing
 
     def selection(self, scope: Scope, screen: Screen) -> Selection:
         pairing = self.pairing(scope.model, scope.dataset)

@@ -14,8 +14,8 @@ NODES_KEY = "effectd:nodes"
 """A sorted set of `<node>/<processes>`, scored by the broker's time of its last sign of life."""
 HEARTBEAT_SECONDS = 0.5
 SILENCE_SECONDS = 3.0
-STARTED, DONE, FAILED, LOST, TIMED_OUT = (bytes([mark]) for mark in b"SDFLT")
-"""The first byte of a reply."""
+STARTED, LOST, TIMED_OUT = b"S", b"L", b"T"
+"""The first byte of a reply, beside the codec's own."""
 
 
 def reply_key(task_id: str) -> str:

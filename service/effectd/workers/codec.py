@@ -1,33 +1,55 @@
-"""Orders and outcomes as MessagePack, read back by their declared types. Nothing on a broker is pickled."""
+"""Orders and replies as MessagePack, read back by their declared types. Nothing that a worker sends is unpickled."""
 
-import io
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
 from pydantic import BaseModel
 
+from effectd.errors import Code, EffectdError
+
 T = TypeVar("T")
+DONE, FAILED = b"D", b"F"
+"""The first byte of a reply."""
 
 
 def _write(value: object) -> object:
-    if isinstance(value, BaseModel):
-        return value.model_dump_json()
-    if isinstance(value, np.generic):
-        return value.item()
-    np.save(buffer := io.BytesIO(), np.asarray(value), allow_pickle=False)
-    return buffer.getvalue()
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, value.tobytes()
+    return value.model_dump_json() if isinstance(value, BaseModel) else cast(np.generic, value).item()
 
 
 def _read(kind: Any, value: Any) -> object:
-    if isinstance(kind, type) and issubclass(kind, BaseModel):
+    if isinstance(value, str):
         return kind.model_validate_json(value)
-    return np.load(io.BytesIO(value), allow_pickle=False)
+    dtype, shape, content = value
+    return np.frombuffer(content, dtype).reshape(shape).copy()
 
 
-def encode(value: object) -> bytes:
-    return msgspec.msgpack.encode(value, enc_hook=_write)
+encode = msgspec.msgpack.Encoder(enc_hook=_write).encode
+
+
+@cache
+def _decoder(kind: Any) -> Any:
+    return msgspec.msgpack.Decoder(kind, dec_hook=_read)
 
 
 def decode(content: bytes, kind: type[T]) -> T:
-    return msgspec.msgpack.decode(content, type=kind, dec_hook=_read)
+    return cast(T, _decoder(cast(Any, kind)).decode(content))
+
+
+def success(outcome: object) -> bytes:
+    return DONE + encode(outcome)
+
+
+def failure(error: EffectdError) -> bytes:
+    return FAILED + encode((error.code.text, error.detail))
+
+
+def outcome_of(reply: bytes, kind: type[T]) -> T:
+    """Raises a failure's error."""
+    if reply.startswith(DONE):
+        return decode(reply[1:], kind)
+    code, detail = decode(reply[1:], tuple[str, str])
+    raise EffectdError(Code.named(code), detail)

@@ -90,14 +90,10 @@ class CeleryPool:
             raise
         except BROKER_FAILURES:
             raise _no_workers("The broker cannot be reached.") from None
-        mark, content = reply[:1], reply[1:]
-        if mark == broker.DONE:
-            return codec.decode(content, task.outcome_type)
-        if mark == broker.FAILED:
-            code, detail = codec.decode(content, tuple[str, str])
-            raise EffectdError(Code.named(code), detail)
+        if reply not in (broker.LOST, broker.TIMED_OUT):
+            return codec.outcome_of(reply, task.outcome_type)
         self.restarts += 1
-        raise TimeoutError if mark == broker.TIMED_OUT else WorkerLost
+        raise TimeoutError if reply == broker.TIMED_OUT else WorkerLost
 
     async def _reply(self, task_id: str) -> bytes:
         """A node that dies never answers, so its silence counts as the answer."""

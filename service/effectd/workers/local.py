@@ -7,16 +7,15 @@ any moment harms no other, and its death shows as the end of its stream.
 import asyncio
 import multiprocessing
 import os
-import pickle
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal, cast
+from typing import Literal
 
 from effectd.errors import Code, EffectdError
 from effectd.logs import log
 from effectd.settings import Settings
-from effectd.workers import process
+from effectd.workers import codec, process
 from effectd.workers.environment import WORKER_ENVIRONMENT
 from effectd.workers.messages import Order, Outcome, Task
 from effectd.workers.pool import CANCEL_GRACE_SECONDS, WorkerLost
@@ -24,18 +23,18 @@ from effectd.workers.pool import CANCEL_GRACE_SECONDS, WorkerLost
 LENGTH_BYTES = 8
 
 
+def _framed(content: bytes) -> bytes:
+    return len(content).to_bytes(LENGTH_BYTES) + content
+
+
 def _serve(channel: socket.socket, settings: Settings) -> None:
     """In the worker. Its first reply says that it is ready."""
     process.prepare(settings)
-    reply = b""
-    with suppress(EOFError, ConnectionError), channel.makefile("rb") as orders:
-        while True:
-            channel.sendall(len(reply).to_bytes(LENGTH_BYTES) + reply)
-            function, order = pickle.load(orders)
-            try:
-                reply = pickle.dumps(process.execute(function, order))
-            except EffectdError as error:
-                reply = pickle.dumps(error)
+    with suppress(ConnectionError), channel.makefile("rb") as orders:
+        channel.sendall(_framed(b""))
+        while message := orders.read(int.from_bytes(orders.read(LENGTH_BYTES))):
+            function, _, order = message.partition(b" ")
+            channel.sendall(_framed(process.serve(function.decode(), order)))
 
 
 class _Worker:
@@ -77,7 +76,7 @@ class _Worker:
     def send(self, message: bytes) -> asyncio.Future[bytes | None]:
         """The reply, or None if the worker dies first."""
         self._reply = asyncio.Future()
-        self._writer.write(message)
+        self._writer.write(_framed(message))
         return self._reply
 
     def kill_unless(self, reply: asyncio.Future[bytes | None]) -> None:
@@ -124,7 +123,7 @@ class LocalPool:
                 await asyncio.sleep(1)
 
     async def run(self, task: Task[Order, Outcome], order: Order) -> Outcome:
-        message = pickle.dumps((task.function, order))
+        message = b"%b %b" % (task.function.encode(), codec.encode(order))
         worker = await self._take_idle()
         reply = worker.send(message)
         try:
@@ -138,11 +137,11 @@ class LocalPool:
             raise
         if content is None:
             raise WorkerLost
-        if isinstance(outcome := pickle.loads(content), EffectdError):
-            raise outcome
-        return cast(Outcome, outcome)
+        return codec.outcome_of(content, task.outcome_type)
 
     async def _take_idle(self) -> _Worker:
+        if not self._idle.empty() and (worker := self._idle.get_nowait()).is_ready:
+            return worker
         try:
             async with asyncio.timeout(self._settings.task_seconds + 60):
                 while not (worker := await self._idle.get()).is_ready:

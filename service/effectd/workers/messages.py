@@ -109,8 +109,8 @@ class Screen:
 class Part(Generic[Spec]):
     spec: Spec
     screen: Screen
-    run: str
-    """Lets a worker plan once for all the parts of one computation, and never across two."""
+    plan_id: str
+    """Shared by the parts of one spec in one pass, so that a worker plans once for them, and never for two passes."""
     index: int
     count: int
 

@@ -12,10 +12,8 @@ from redis import Redis
 from redis.exceptions import RedisError
 
 from effectd import logs
-from effectd.errors import EffectdError
 from effectd.settings import Settings
-from effectd.workers import broker, codec, process
-from effectd.workers.messages import TASKS
+from effectd.workers import broker, process
 
 REPLY_SECONDS = 600
 
@@ -47,11 +45,7 @@ def run_node(settings: Settings) -> None:
     @app.task(name=broker.TASK_NAME, bind=True, Request=WatchedRequest)
     def run(self: Any, function: str, order: bytes) -> None:
         reply(self.request.id, broker.STARTED + member)
-        try:
-            outcome = process.execute(function, codec.decode(order, TASKS[function].order_type))
-            reply(self.request.id, broker.DONE + codec.encode(outcome))
-        except EffectdError as error:
-            reply(self.request.id, broker.FAILED + codec.encode((error.code.text, error.detail)))
+        reply(self.request.id, process.serve(function, order))
 
     def beat() -> None:
         while not stopped.wait(broker.HEARTBEAT_SECONDS):

@@ -1,27 +1,37 @@
 """The life of a worker process, in either pool."""
 
 import ctypes
+import gc
 import os
 import pkgutil
 import signal
 import sys
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 from effectd import logs
 from effectd.errors import Code, EffectdError, computation_failed
 from effectd.settings import Settings
 from effectd.storage.stores import STORAGE_FAILURES, storage_error
+from effectd.workers import codec
 from effectd.workers.messages import TASKS
 
 PR_SET_PDEATHSIG = 1
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
+@cache
+def _from_tasks(function: str) -> Any:
+    """Tasks sit in a layer above this one, so they are found by name."""
+    return pkgutil.resolve_name(f"effectd.tasks.{function}")
+
+
 def import_tasks() -> None:
-    """Loads the tasks and compiles their kernels. They sit in a layer above this one, so they are found by name."""
+    """Also compiles their kernels."""
     for function in TASKS:
-        pkgutil.resolve_name(f"effectd.tasks.{function}")
-    pkgutil.resolve_name("effectd.tasks.workspace:warm_up")()
+        _from_tasks(function)
+    _from_tasks("workspace:warm_up")()
 
 
 def prepare(settings: Settings) -> None:
@@ -39,7 +49,9 @@ def prepare(settings: Settings) -> None:
             libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
             libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
     import_tasks()
-    pkgutil.resolve_name("effectd.tasks.workspace:open_workspace")(settings)
+    _from_tasks("workspace:open_workspace")(settings)
+    # Looking through the libraries' objects for garbage would now and then stall a task for 70 ms.
+    gc.freeze()
     if sys.platform == "linux":
         import resource
 
@@ -49,13 +61,20 @@ def prepare(settings: Settings) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (settings.worker_memory_bytes, ceiling))
 
 
-def execute(function: str, order: object) -> object:
+def serve(function: str, order: bytes) -> bytes:
     try:
-        return pkgutil.resolve_name(f"effectd.tasks.{function}")(order)
+        return _execute(function, order)
+    except EffectdError as error:
+        return codec.failure(error)
+
+
+def _execute(function: str, order: bytes) -> bytes:
+    try:
+        return codec.success(_from_tasks(function)(codec.decode(order, TASKS[function].order_type)))
     except EffectdError:
         raise
     except MemoryError:
-        pkgutil.resolve_name("effectd.tasks.workspace:forget_all")()
+        _from_tasks("workspace:forget_all")()
         raise EffectdError(
             Code.OUT_OF_MEMORY,
             "The work needs more memory than a worker may use. Use a smaller model, table or request, "
