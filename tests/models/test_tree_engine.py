@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 from llvmlite.binding import get_host_cpu_features
 from onnx import helper, numpy_helper
 
+from effectd.errors import EffectdError
 from effectd.models.engines import Unsupported, sweepers, symmetric, trees
 from effectd.models.engines.forest import read_forest
+from effectd.models.model import LoadedModel
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, seeds
 from tests.support.graphs import model_of, random_trees, symmetric_trees, tensor, tree_model
 
@@ -141,6 +143,18 @@ def test_a_mirrored_classifier_sums_one_score(flaw):
     assert load(content).scores_for((1,)) == (2 if flaw else 1)
     # With base values, onnxruntime's two scores follow no link.
     assert_agrees(content, "onnxruntime" if flaw == "base" else "trees", awkward(random, np.float32), random)
+
+
+@pytest.mark.parametrize("change", [{"graph_link": "sigmoid"}, {"graph_link": None, "engine": "trees"}])
+def test_a_recipe_that_no_longer_fits_its_graph_is_refused(change):
+    random = np.random.default_rng(0)
+    nodes, leaves = symmetric_trees(random, [4], WIDTH, ["GT"], THRESHOLDS, 1)
+    if change["graph_link"]:
+        content = tree_model(nodes, leaves, WIDTH, classes=2, post_transform="LOGISTIC")
+    else:
+        content = tree_model(nodes, leaves, WIDTH, aggregate_function="MAX")
+    with pytest.raises(EffectdError, match="register it again"):
+        LoadedModel(onnx.load_from_string(content), load(content).recipe.model_copy(update=change))
 
 
 def test_recent_plans_are_told_apart_and_bounded():

@@ -8,11 +8,12 @@ from onnx import ModelProto
 
 from effectd.arrays import Floats
 from effectd.models.encoding import example_row
-from effectd.models.engines import Engine, Sweep
+from effectd.models.engines import Engine, Sweep, Unsupported
+from effectd.models.engines.broadcasts import with_expanded_constants
 from effectd.models.engines.choice import fast_engine
 from effectd.models.engines.runtime import RuntimeEngine
-from effectd.models.graph import Graph
-from effectd.models.links import TWO_FROM_ONE, apply_link, has_exact_scale
+from effectd.models.graph import Graph, invalid_model
+from effectd.models.links import TWO_FROM_ONE, apply_link, has_exact_scale, output_count
 from effectd.models.recipe import Columns, Link, Points, Recipe, point_count
 from effectd.models.session import BEST_BATCH, RuntimeFailure, Session
 from effectd.models.signature import fixed_batch, scores_graph, with_batching
@@ -34,15 +35,25 @@ class LoadedModel:
         if recipe.engine == "onnxruntime":
             self.engine = self._runtime(graph)
         else:
-            self.engine = fast_engine(self._raw_graph, recipe.inputs, example_row(recipe.description.features))[1]
             self._link = recipe.graph_link or "identity"
+            self.engine = self._fast_engine()
+
+    def _fast_engine(self) -> Engine:
+        """A recipe is stored, so it may come from a version that read the graph in another way."""
+        recipe, example = self.recipe, example_row(self.recipe.description.features)
+        with suppress(Unsupported):
+            engine = fast_engine(self._raw_graph, recipe.inputs, example)[1]
+            columns = output_count(self._link, len(engine.sweep({})(example)))
+            if output_count(recipe.added_link or "identity", columns) == len(recipe.description.outputs):
+                return engine
+        raise invalid_model("Another version of effectd registered this model. Delete it, and register it again.")
 
     def _runtime(self, graph: Graph) -> Engine:
         recipe = self.recipe
         if recipe.batching == "fixed":
             return RuntimeEngine(Session(graph, fixed_batch(recipe.inputs) or 1, fixed=True), recipe.inputs)
         batch = int(np.clip(SECONDS_PER_BATCH / recipe.seconds_per_row, 16, BEST_BATCH))
-        return RuntimeEngine(Session(graph, batch), recipe.inputs)
+        return RuntimeEngine(Session(with_expanded_constants(graph), batch), recipe.inputs)
 
     @cached_property
     def _raw_engine(self) -> Engine:

@@ -9,9 +9,11 @@ import numpy as np
 from onnx import NodeProto
 
 from effectd.arrays import Floats
-from effectd.models.engines import Sweep, Unsupported
-from effectd.models.engines.cut import Front, as_sweep, refuse_jumps, takes_row
+from effectd.models.engines import Block, Sweep, Unsupported
+from effectd.models.engines.broadcasts import with_expanded_constants
+from effectd.models.engines.cut import Front, as_matrix, as_sweep, takes_row
 from effectd.models.engines.dense import DenseEngine
+from effectd.models.engines.jumps import refuse_jumps
 from effectd.models.engines.lanes import LANES, TILE
 from effectd.models.engines.runtime import cells_of
 from effectd.models.engines.trees import TreeEngine
@@ -79,9 +81,9 @@ class CommitteeEngine:
         }
         refuse_jumps(graph, [name for name, member in self._members.items() if not member.is_exact])
         self._width = sum(member.width for member in self._members.values())
-        self.block = max(member.engine.block for member in self._members.values())
+        self.block = Block(*map(max, zip(*(member.engine.block for member in self._members.values()), strict=True)))
         rest = graph.starting_at({name: member.engine.dtype for name, member in self._members.items()})
-        self._inputs, self._rest = inputs, Session(rest)
+        self._inputs, self._rest = inputs, Session(with_expanded_constants(rest))
         self._still_read = [given.name for given in inputs if given.name in rest.tensors_read]
 
     def sweep(self, points: Points) -> Sweep:
@@ -101,8 +103,7 @@ class CommitteeEngine:
         def score_some(columns: Columns) -> Floats:
             rows, scores = len(columns[0]), {}
             for name, member in members.items():
-                lines = apply_link(sweeps[name](columns), member.link)
-                scores[name] = np.array(lines.reshape(member.width, -1).T, member.engine.dtype, order="C")
+                scores[name] = as_matrix(apply_link(sweeps[name](columns), member.link), member.engine.dtype)
             parts = []
             for start in range(0, count * rows, BEST_BATCH):
                 feed = {name: values[start : start + BEST_BATCH] for name, values in scores.items()}

@@ -3,39 +3,20 @@
 onnxruntime runs the front and the tail, so a fast engine rewrites only the core.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto
+from onnx import NodeProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.models.engines import Unsupported
+from effectd.models.engines.broadcasts import with_expanded_constants
 from effectd.models.engines.texts import text_encoders
-from effectd.models.graph import TREE_OPERATORS, Graph, attribute, reads
+from effectd.models.graph import Graph
 from effectd.models.recipe import Columns, Input, Points, point_count
 from effectd.models.session import Session, feed_of
 from effectd.models.traces import Lineage
-from effectd.models.unlinking import changes_nothing, only_reshapes
-
-JUMPING = TREE_OPERATORS | {
-    *("ArgMax", "ArgMin", "TopK", "Hardmax", "SVMClassifier", "Binarizer", "LabelEncoder", "OneHotEncoder"),
-    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "ThresholdedRelu", "Shrink", "Scan", "Loop"),
-    *("Sign", "Floor", "Ceil", "Round", "Mod", "QuantizeLinear", "DynamicQuantizeLinear"),
-}
-
-
-def refuse_jumps(graph: Graph, rounded: Iterable[str]) -> None:
-    """These tensors will differ from onnxruntime's in the last digit. A step after them could make that large."""
-    affected = set(rounded)
-    for node in graph.nodes:
-        # A cast to bool is how exporters guard a division by a sum of probabilities.
-        is_guard = node.op_type == "Cast" and attribute(node, "to") == TensorProto.BOOL
-        if node.op_type != "Shape" and not is_guard and reads(node) & affected:
-            is_label = "Classifier" in node.op_type and node.output[0] in graph.tensors_read
-            if node.op_type in JUMPING or is_label or (node.op_type == "Cast" and not changes_nothing(node)):
-                raise Unsupported(f"its {node.op_type} node could turn a rounding error into a jump")
-            affected.update(node.output)
+from effectd.models.unlinking import only_reshapes
 
 
 def takes_row(lineage: Lineage, node: NodeProto) -> bool:
@@ -93,7 +74,7 @@ class Tail:
         rest = graph.starting_at(starts)
         if rest.tensors_read & {info.name for info in graph.inputs}:
             raise Unsupported("its inputs are used again after the node where its columns meet")
-        self._starts, self._session = starts, Session(rest)
+        self._starts, self._session = starts, Session(with_expanded_constants(rest))
         self.is_empty = len(starts) == 1 and all(n.op_type == "Constant" or only_reshapes(n) for n in rest.nodes)
 
     def on_matrices(self, *matrices: Array) -> Array:
@@ -111,7 +92,13 @@ class Tail:
         """From [width, points, rows] to [columns, points, rows]."""
         if self.is_empty:
             return values
-        return as_sweep(self.on_matrices(values.reshape(len(values), -1).T), values.shape[1])
+        (dtype,) = self._starts.values()
+        return as_sweep(self.on_matrices(as_matrix(values, dtype)), values.shape[1])
+
+
+def as_matrix(values: Floats, dtype: np.dtype[Any]) -> Array:
+    """From [columns, points, rows] to [points × rows, columns]. Stacking is quicker than transposing few columns."""
+    return np.stack(list(values.reshape(len(values), -1)), axis=1, dtype=dtype)
 
 
 def as_sweep(scores: Array, points: int) -> Floats:

@@ -5,7 +5,8 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats
 from effectd.models.engines import Block, Sweep, Unsupported, hinges
-from effectd.models.engines.cut import Front, Tail, as_sweep, refuse_jumps
+from effectd.models.engines.cut import Front, Tail, as_sweep
+from effectd.models.engines.jumps import refuse_jumps
 from effectd.models.engines.layers import read_layers
 from effectd.models.graph import Graph
 from effectd.models.recipe import Columns, Cost, Points
@@ -77,6 +78,7 @@ class DenseEngine:
         steps = hinges.in_lanes(values[order] - values[order[0]], dtype, np.nan)
         direction = np.ascontiguousarray(first[column])
         slope_by_unit = direction[:, None] * second
+        seconds, thirds = hinges.in_slices(second), hinges.in_slices(third)
 
         def score_some(rows: Array) -> Array:
             hidden = rows @ first
@@ -85,7 +87,7 @@ class DenseEngine:
             offsets, slopes = (hidden * is_on) @ second, is_on @ slope_by_unit
             offsets += second_bias
             out = np.empty((len(order), len(rows), len(biases[-1])), dtype)
-            hinges.run(hidden, direction, steps, second, offsets, slopes, third, out)
+            hinges.run(hidden, direction, steps, seconds, offsets, slopes, thirds, out)
             if len(third):
                 out += biases[2]
             # The kernel's comparisons would hide a row that is not finite.

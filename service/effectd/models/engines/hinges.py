@@ -66,8 +66,9 @@ def _follow(
 
 
 @vectorised
-def _in_slices(matrix: Array, rows: int) -> Array:
-    """As [slices of 64 columns, rows, 64], with any further rows 0."""
+def in_slices(matrix: Array) -> Array:
+    """As [slices of 64 columns, rows, 64], with one more row of zeros."""
+    rows = len(matrix) + 1
     sliced = aligned(rows * matrix.shape[1], matrix.dtype).reshape(matrix.shape[1] // LANES, rows, LANES)
     for row in range(len(matrix)):
         for column in range(matrix.shape[1]):
@@ -77,16 +78,23 @@ def _in_slices(matrix: Array, rows: int) -> Array:
 
 @vectorised
 def run(
-    first: Array, direction: Array, steps: Array, second: Array, offsets: Array, slopes: Array, third: Array, out: Array
+    first: Array,
+    direction: Array,
+    steps: Array,
+    seconds: Array,
+    offsets: Array,
+    slopes: Array,
+    thirds: Array,
+    out: Array,
 ) -> None:
     """At step t, a row's first layer holds `first[row] + t * direction`. Steps ascend from 0, and NaN pads them.
 
-    `offsets` and `slopes` describe the second layer at step 0. `out[point, row]` gets that layer or, if
-    `third` (shaped [outputs, units]) has any rows, their products with its ReLU.
+    `offsets` and `slopes` describe the second layer at step 0. `out[point, row]` gets that layer or, if the third
+    (shaped [outputs, units]) has any rows, their products with its ReLU. Both layers' weights come `in_slices`.
     """
-    units, width, count, dtype = len(direction), second.shape[1], len(out), first.dtype
+    units, width, count, dtype = len(direction), len(seconds) * LANES, len(out), first.dtype
+    outputs = thirds.shape[1] - 1
     # A point at which nothing switches has an event for one more unit, whose weights are 0.
-    seconds, thirds = _in_slices(second, units + 1), _in_slices(third, len(third) + 1)
     switches, changes = aligned(units + LANES, dtype), np.zeros((units + 1, 2), dtype)
     switches[:], last = np.nan, steps[count - 1]
     found, events = np.empty((units, 3), np.uint32), np.empty((units + count, 2), np.int64)
@@ -120,13 +128,11 @@ def run(
 
         for part in range(width // LANES):
             start, lane = row * width + part * LANES, part * LANES
-            _follow(
-                offsets, slopes, start, events, end, changes, steps, seconds[part], thirds[part], len(third), results
-            )
-            if len(third) == 0:
+            _follow(offsets, slopes, start, events, end, changes, steps, seconds[part], thirds[part], outputs, results)
+            if outputs == 0:
                 for point in range(count):
                     for index in range(min(LANES, out.shape[2] - lane)):
                         out[point, row, lane + index] = results[point, index]
-            for output in range(len(third)):
+            for output in range(outputs):
                 for point in range(count):
                     out[point, row, output] = results[point, output] + (out[point, row, output] if part else 0)

@@ -6,8 +6,9 @@ from onnx import NodeProto
 from effectd.arrays import Array, Floats, Indices
 from effectd.jit import compiled
 from effectd.models.engines import Block, Sweep, Unsupported
-from effectd.models.engines.cut import Front, Tail, as_sweep, refuse_jumps
+from effectd.models.engines.cut import Front, Tail, as_sweep
 from effectd.models.engines.distances import Combine, Distances
+from effectd.models.engines.jumps import refuse_jumps
 from effectd.models.engines.lanes import LANES, ONE, lowest_bit, sums_at_most
 from effectd.models.graph import Graph, attribute
 from effectd.models.recipe import Cost, Input, Points

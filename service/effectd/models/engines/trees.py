@@ -9,8 +9,9 @@ from onnx import NodeProto
 
 from effectd.arrays import Floats
 from effectd.models.engines import Sweep
-from effectd.models.engines.cut import Front, Tail, refuse_jumps
+from effectd.models.engines.cut import Front, Tail
 from effectd.models.engines.forest import read_forest
+from effectd.models.engines.jumps import refuse_jumps
 from effectd.models.engines.lanes import LANES
 from effectd.models.engines.sweepers import Plan, Stretch, best_sweeper
 from effectd.models.graph import Graph

@@ -23,7 +23,8 @@ def warm_kernels() -> None:
     for dtype in np.dtype(np.float32), np.dtype(np.float64):
         sweepers.append(Bitsets(forest, dtype))
         row, matrix = np.zeros(LANES, dtype), np.zeros((LANES, LANES), dtype)
-        hinges.run(matrix[:1], row, row, matrix, matrix, matrix, matrix[:1], np.zeros((1, 1, 1), dtype))
+        seconds, thirds = hinges.in_slices(matrix), hinges.in_slices(matrix[:1])
+        hinges.run(matrix[:1], row, row, seconds, matrix, matrix, thirds, np.zeros((1, 1, 1), dtype))
     for sweeper in sweepers:
         plan = sweeper.prepare(Stretch.of(1, np.zeros(0, np.intp), np.zeros((0, 1)), 0))
         plan.fill(np.zeros((1, 1), sweeper.dtype), np.zeros((1, 1, 1)))
