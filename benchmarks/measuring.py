@@ -9,6 +9,12 @@ import time
 from pathlib import Path
 
 
+def once(work):
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
 def timed(work, seconds=1.0, most=25):
     """The median of warm runs, and the last result.
 
@@ -16,9 +22,8 @@ def timed(work, seconds=1.0, most=25):
     """
     times = []
     while not times or (times[0] < 5 * seconds and sum(times[1:]) < seconds and len(times) <= most):
-        started = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - started)
+        taken, result = once(work)
+        times.append(taken)
     return (min(times) if len(times) <= 2 else statistics.median(times[1:])), result
 
 

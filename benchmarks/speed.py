@@ -13,14 +13,14 @@ from functools import partial
 import numpy as np
 
 from benchmarks import cached, peers
-from benchmarks.measuring import Caller, hardware, heading, memory_mb, ms, row, timed
+from benchmarks.measuring import Caller, hardware, heading, memory_mb, ms, once, row, timed
 from benchmarks.workloads import catalogue, numeric_table
 from tests.support.processes import Redis, Service
 
 TOLERANCE = 1e-4
 
 
-def compare(name, targets, service, cases, first=None):
+def compare(name, targets, service, cases, first=None, new_feature=None):
     """Each case is our call, the numbers in its answer, and a function from the answer to the peers."""
     ours, theirs, gaps = 0.0, defaultdict(float), defaultdict(list)
     for call, numbers, make_peers in cases:
@@ -45,7 +45,7 @@ def compare(name, targets, service, cases, first=None):
     row(
         name,
         ms(ours / len(cases)),
-        "" if first is None else ms(first),
+        *("" if seconds is None else ms(seconds) for seconds in (new_feature, first)),
         ", ".join(
             f"{peer} {ms(total / len(cases))}" for peer, total in sorted(theirs.items(), key=lambda item: item[1])
         ),
@@ -63,16 +63,15 @@ def curves(answer):
 def pdp_row(name, targets, service, workload):
     ask, runtime = Caller(service), peers.Runtime(workload)
     pair = service.pair(workload.onnx, workload.table, **workload.metadata)
-    calls = [partial(ask, "effects", pair, feature=feature, method="ice") for feature in workload.features]
-    started = time.perf_counter()
-    calls[0]()
-    first = time.perf_counter() - started
+    call = partial(ask, "effects", pair, method="ice")
+    first, *new_features = (once(partial(call, feature=feature))[0] for feature in workload.table.columns[:8])
 
     def others(answer):
         effect = answer["effects"][0]
         return peers.pdp_peers(workload, runtime, effect["feature"], effect["grid"])
 
-    compare(name, targets, service, [(call, curves, others) for call in calls], first)
+    cases = [(partial(call, feature=feature), curves, others) for feature in workload.features]
+    compare(name, targets, service, cases, first, np.median(new_features))
 
 
 def other_rows(label, service, workload):
@@ -137,7 +136,8 @@ def main():
     table, target = numeric_table(arguments.table)
     workloads = catalogue(table, target)
     print(f"{hardware()}. {len(table):,} rows, {table.shape[1]} features. Times are milliseconds a request.")
-    heading("Work", "effectd", "First request", "Peers", "Ratio", "Least / aim", "Worker peak MB", "Largest gap")
+    times = "effectd", "New feature", "First request", "Peers"
+    heading("Work", *times, "Ratio", "Least / aim", "Worker peak MB", "Largest gap")
     with tempfile.TemporaryDirectory() as folder, Redis(folder) as redis:
         start = partial(Service, folder, redis_url=redis.url, workers=len(os.sched_getaffinity(0)))
         for name, (targets, build) in workloads.items():
