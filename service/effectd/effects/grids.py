@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from effectd.arrays import Array, Floats, Indices, for_kernel
+from effectd.arrays import Array, Floats, Indices, for_kernel, level_positions
 from effectd.jit import compiled
 
 SEARCHED_TOGETHER = 256
@@ -100,7 +100,7 @@ def level_point(points: Floats, level_count: int, values: Floats) -> Indices:
     """Gaps and levels that are not on the grid get -1."""
     positions = np.full(level_count + 1, -1)
     positions[points.astype(np.intp)] = np.arange(len(points))
-    return np.asarray(positions[np.fmax(values, -1).astype(np.intp)])
+    return np.asarray(positions[level_positions(values)])
 
 
 def slope_windows(points: Floats, ordered: Floats, size: int) -> tuple[Floats, Floats]:

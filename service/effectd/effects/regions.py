@@ -31,10 +31,12 @@ class Grower:
         total = self._disagreement.centre(rows := np.arange(len(weights)))
         if total <= floor**2 * weights.sum():
             return [[]]
-        return self._grow(rows, depth, max(self._min_gain * total, floor**2 * weights.sum(), 1e-12 * total))
+        least = max(self._min_gain * total, floor**2 * weights.sum(), 1e-12 * total)
+        return self._grow(rows, depth, least, total)
 
-    def _grow(self, rows: Indices, depth: int, least: float) -> list[Path]:
-        if depth == 0 or len(rows) < 2 * self._min_rows or self._disagreement.centre(rows) < least:
+    def _grow(self, rows: Indices, depth: int, least: float, total: float | None = None) -> list[Path]:
+        """Rows that come with their `total` are centred already."""
+        if depth == 0 or len(rows) < 2 * self._min_rows or (total or self._disagreement.centre(rows)) < least:
             return [[]]
         node, best, bar = Node(self._disagreement, rows, self._min_rows), None, least
         for candidate, histogram in self._histograms(rows):

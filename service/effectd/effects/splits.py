@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from effectd.arrays import Array, Floats, Indices, Mask
+from effectd.arrays import Array, Floats, Indices, Mask, level_positions
 from effectd.effects.disagreement import BUCKETS, Disagreement, Histogram
 from effectd.effects.grids import bin_ends, count_below, distinct_counts
 from effectd.effects.moments import ratio
@@ -111,7 +111,7 @@ class NumericCandidate:
 
 class CategoricalCandidate:
     def __init__(self, name: str, values: Floats) -> None:
-        self._name, self._levels = name, (np.fmax(values, -1) + 1).astype(np.int32)
+        self._name, self._levels = name, level_positions(values).astype(np.int32) + 1
 
     def buckets(self, rows: Indices) -> Array | None:
         """A bucket for each level among these rows, unless there are too many."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from effectd.arrays import Array, Floats, Mask
+from effectd.arrays import Array, Floats, Mask, level_positions
 from effectd.errors import Code, EffectdError, quoted
 from effectd.models.encoding import Texts, encode_numbers
 from effectd.models.recipe import Points
@@ -63,13 +63,13 @@ class BoundFeature:
         if self.sent is None:
             return encode_numbers(self.feature, values)
         if self.feature.dtype == "object":
-            return {self.feature.slots[0]: Texts.picked(self.sent, _level_positions(values))}
-        return encode_numbers(self.feature, self.sent[_level_positions(values)])
+            return {self.feature.slots[0]: Texts.picked(self.sent, level_positions(values))}
+        return encode_numbers(self.feature, self.sent[level_positions(values)])
 
     def flaws(self, values: Floats) -> Flaws:
         gap, none = np.isnan(values), np.zeros(len(values), bool)
         if self.is_known is not None:
-            return Flaws(gap, ~self.is_known[_level_positions(values)], none)
+            return Flaws(gap, ~self.is_known[level_positions(values)], none)
         low, high = self.number_range
         return Flaws(gap, none, (values < low) | (values > high))
 
@@ -85,10 +85,6 @@ class BoundFeature:
 
     def values(self, rows: Rows = ALL) -> Floats:
         return self.variable.values(rows)
-
-
-def _level_positions(values: Floats) -> Array:
-    return np.fmax(values, -1).astype(np.intp)
 
 
 def bind_feature(name: str, feature: Feature, columns: list[MappedColumn]) -> BoundFeature:
@@ -121,7 +117,7 @@ def _bind_levels(feature: Feature, column: MappedColumn) -> BoundFeature:
     levels = variable.levels or []
     is_known = np.array([position is not None or feature.levels is None for position in positions] + [True])
     # Known categories that the column lacks are in no row's lookup.
-    present = np.unique(_level_positions(variable.lookup if variable.lookup is not None else np.zeros(0)))
+    present = np.unique(level_positions(variable.lookup if variable.lookup is not None else np.zeros(0)))
     present = present[present >= 0]
     if len(present) and not is_known[present].any():
         raise EffectdError(

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from effectd.arrays import Array, Floats, Indices, Mask
+from effectd.arrays import Array, Floats, Indices, Mask, level_positions
 from effectd.errors import Code, EffectdError, suggestion
 from effectd.tables.conditions import ORDERINGS, Rule
 from effectd.tables.names import GAP_WORDS, TRUTH_WORDS, LabelIndex, as_number, loose_label, natural_order, spell
@@ -54,7 +54,7 @@ class Variable:
         values = self.values(rows)
         gaps = np.isnan(values)
         if rule.op in ORDERINGS:
-            met = ORDERINGS[rule.op](self._as_numbers(values, gaps, rule), as_number(rule.values[0]))
+            met = ORDERINGS[rule.op](self._as_numbers(values, rule), as_number(rule.values[0]))
         elif rule.values:
             met = np.isin(values, [self.read(value, "filter") for value in rule.values])
             met = met if rule.op in ("==", "in") else ~met & ~gaps
@@ -62,7 +62,7 @@ class Variable:
             met = gaps if rule.op == "is missing" else ~gaps
         return np.asarray(met | gaps if rule.or_missing else met)
 
-    def _as_numbers(self, values: Floats, gaps: Mask, rule: Rule) -> Floats:
+    def _as_numbers(self, values: Floats, rule: Rule) -> Floats:
         if self.levels is None:
             return values
         numbers = [as_number(level) for level in self.levels]
@@ -72,7 +72,7 @@ class Variable:
                 f"The filter {rule} needs numbers, but {self.name!r} holds text such as "
                 f"{self.levels[numbers.index(None)][:80]!r}. Use == or in.",
             )
-        return np.array([*numbers, np.nan])[np.where(gaps, -1, values).astype(np.intp)]
+        return np.array([*numbers, np.nan])[level_positions(values)]
 
 
 def plain_variable(column: MappedColumn) -> Variable:
