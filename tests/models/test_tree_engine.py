@@ -173,6 +173,21 @@ def test_recent_plans_are_told_apart_and_bounded():
     assert held < 20 * len(content)
 
 
+def test_sweeps_of_a_column_that_never_reaches_the_trees():
+    random = np.random.default_rng(0)
+    nodes, leaves = random_trees(random, trees=5, depth=4, width=2, modes=["LEQ"], values=THRESHOLDS)
+    model = onnx.load_from_string(tree_model(nodes, leaves, WIDTH))
+    model.graph.node[0].input[0] = "picked"
+    model.graph.node.insert(0, helper.make_node("Gather", ["x", "columns"], ["picked"], axis=1))
+    model.graph.initializer.append(numpy_helper.from_array(np.array([1, 3]), "columns"))
+    assert_agrees(content := model.SerializeToString(), "trees", awkward(random, np.float32), random)
+    loaded, rows = load(content), list(awkward(random, np.float32)((WIDTH, 50)))
+    plain = loaded.sweep({}, (0,), "response")(rows)
+    for slot, count in (0, 7), (2, 3), (0, 70), (2, 7):
+        found = loaded.sweep({slot: np.zeros(count, np.float32)}, (0,), "response")(rows)
+        np.testing.assert_array_equal(found, plain.repeat(count, axis=1))
+
+
 def test_a_long_sweep_keeps_few_plans(monkeypatch):
     monkeypatch.setattr(trees, "KEPT_PLAN_BYTES", 100_000)
     random = np.random.default_rng(0)

@@ -123,6 +123,12 @@ def test_a_wild_prediction_at_a_point_without_rows_skips_its_row(service, wild, 
     assert effect["values"] == pytest.approx([-15, -3, 0, 3, 15] if method == "ice" else [3] * 5)
 
 
+def test_a_row_too_large_to_show_a_slope_is_skipped(service):
+    pair = service.pair(formula("3 * a + b"), {"a": [-1, 0, 1], "b": [0, 1e200, 0]})
+    effect = service.effect(pair, feature="a", method="derivative")
+    assert (effect["rows_skipped"], effect["values"]) == (1, [3, 3, 3])
+
+
 def test_a_features_views_do_not_take_each_others_grid(service):
     table = normal_table(5)
     pair = service.pair(formula("a * b + c"), table)

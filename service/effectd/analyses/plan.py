@@ -13,7 +13,7 @@ from effectd.analyses.subject import Subject
 from effectd.errors import Code, EffectdError
 from effectd.workers.messages import Track
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 """Raise it whenever a result changes, so that no cache serves the old one."""
 Entry = dict[str, Any]
 

@@ -43,6 +43,7 @@ class LineStudy:
         size = self.points - self._has_gap_point
         on_grid, on_gap = predictions[:, :size], predictions[:, size:]
         if self._spec.method == "derivative":
+            require_scorable(on_grid, rows)
             return (on_grid[:, 1::2] - on_grid[:, ::2]) / np.where(self._widths > 0, self._widths, np.inf), on_gap
         return on_grid, on_gap
 

@@ -92,7 +92,7 @@ class Symmetric:
         swept, points, all_points, first, size = stretch
         sides = points_by_side(self._trees.tests, swept, points, all_points)
         program = symmetric.plan(self._trees, sides, size, all_points)
-        return Plan(partial(symmetric.run, self._trees, program, first, size), program.tables.nbytes)
+        return Plan(partial(symmetric.run, self._trees, program, first, size), sum(part.nbytes for part in program))
 
 
 def best_sweeper(forest: Forest, dtype: np.dtype[Any]) -> Sweeper:

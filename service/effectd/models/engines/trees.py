@@ -68,7 +68,7 @@ class TreeEngine:
             return self._sweeper.prepare(Stretch.of(self._front.width, changed, values, first))
 
         firsts = range(0, count, LANES)
-        kept = self._recent_plans.get(key := (changed.tobytes(), values.tobytes()))
+        kept = self._recent_plans.get(key := (count, changed.tobytes(), values.tobytes()))
         if kept is None:
             kept = _first_plans(plan, firsts)
             if _size(kept) <= self._recent_plans.maxsize:
