@@ -3,11 +3,13 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from effectd.analyses.digits import to_15_digits
+from effectd.effects import correlation
 from effectd.effects.disagreement import Disagreement
 from effectd.effects.grids import count_below
 from effectd.effects.moments import Moments
@@ -38,6 +40,23 @@ def test_moments_survive_offsets_and_outliers(offset, first_value, first_weight)
     found = Moments(over_rows(values[None, None], weights))
     assert found.mean.item() == pytest.approx(float(mean), rel=1e-12, abs=1e-14)
     assert found.squares.item() == pytest.approx(float(sum(w * (value - mean) ** 2 for value, w in pairs)), rel=1e-11)
+
+
+@pytest.mark.parametrize("most_regressors", [300, 3])
+@pytest.mark.parametrize("gaps", [0, 30])
+def test_the_share_explained_equals_least_squares(monkeypatch, most_regressors, gaps):
+    monkeypatch.setattr(correlation, "MOST_REGRESSORS", most_regressors)
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 3)), columns=["a", "b", "noise"])
+    table["level"] = random.integers(3, size=300).astype(float)
+    table["y"] = table.a + 2 * table.b + 1.5 * (table.level == 1) + random.normal(size=300)
+    table.loc[: gaps - 1, "y"] = np.nan
+    design = correlation.Design({name: (table[name].to_numpy(), name == "level") for name in table})
+    ranks = table.rank()[gaps:].assign(one=1, middle=table.level == 1, last=table.level == 2).astype(float)
+    regressors = ["a", "b", "middle", *(["last", "noise"] if most_regressors > 3 else [])]
+    (left,) = np.linalg.lstsq(ranks[["one", *regressors]], ranks.y)[1]
+    expected = 1 - left / (len(ranks) - 1 - len(regressors)) / ranks.y.var()
+    assert design.explained("y") == (pytest.approx(expected, rel=1e-9), "b")
 
 
 def test_lines_keep_15_digits():
