@@ -8,7 +8,7 @@ from effectd.models.engines.lanes import LANES, TILE, WORDS, aligned, split_mask
 from effectd.models.engines.lookups import CODE_BITS, CODES, lookup_adder, slice_codes
 from effectd.models.engines.outline import Outline
 from effectd.models.engines.programs import ALL_ROWS, Program
-from effectd.models.engines.tiles import accumulate, pass_tests
+from effectd.models.engines.tiles import pass_tests
 
 # Codes are sliced a few lookups ahead, so that the CPU need not wait for them to be stored.
 BATCH = 16
@@ -36,6 +36,19 @@ def _add_steps(program: Program, passed: Array, masks: Array, words: int, sums: 
 
 
 @compiled
+def _accumulate(sums: Floats, base: Floats, lines: Floats, first: int, count: int, start: int, size: int) -> None:
+    """From a tile's steps to its lines. Also clears the sums for the next tile."""
+    running = np.empty(size)
+    for output in range(len(base)):
+        running[:] = base[output]
+        for point in range(count):
+            step, line = sums[(output * count + point) * TILE :], lines[output, first + point, start:]
+            for row in range(size):
+                line[row] = running[row] = running[row] + step[row]
+                step[row] = 0.0
+
+
+@compiled
 def run(outline: Outline, program: Program, first: int, count: int, values: Array, lines: Floats) -> None:
     """Fills `lines[:, first : first + count]` for the rows in `values`, shaped [columns, rows]."""
     passed = aligned(len(outline.tests.nodes) * WORDS, np.uint64)
@@ -46,4 +59,4 @@ def run(outline: Outline, program: Program, first: int, count: int, values: Arra
         size = min(TILE, values.shape[1] - start)
         pass_tests(outline.tests, program.tests, values, start, size, passed, WORDS)
         _add_steps(program, passed, masks, (size + LANES - 1) // LANES, sums)
-        accumulate(sums, outline.base, lines, first, count, start, size)
+        _accumulate(sums, outline.base, lines, first, count, start, size)

@@ -1,4 +1,4 @@
-"""What the kernels that hold rows as bits share: tests on a tile of rows, and the running sum along the points."""
+"""What the kernels that hold rows as bits share: tests on a tile of rows."""
 
 from typing import Any, NamedTuple
 
@@ -69,16 +69,3 @@ def pass_tests(tests: Tests, used: Array, values: Array, start: int, size: int, 
         else:
             for word in range(WORDS):
                 passed[first + np.uint64(word)] = at_most(tile, word * LANES, threshold)
-
-
-@compiled
-def accumulate(sums: Floats, base: Floats, lines: Floats, first: int, count: int, start: int, size: int) -> None:
-    """From a tile's steps to its lines. Also clears the sums for the next tile."""
-    running = np.empty(size)
-    for output in range(len(base)):
-        running[:] = base[output]
-        for point in range(count):
-            step, line = sums[(output * count + point) * TILE :], lines[output, first + point, start:]
-            for row in range(size):
-                line[row] = running[row] = running[row] + step[row]
-                step[row] = 0.0
