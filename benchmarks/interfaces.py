@@ -3,13 +3,12 @@
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from benchmarks.measuring import Caller, hardware, heading, ms, row, timed
+from benchmarks.measuring import Caller, hardware, heading, ms, once, row, timed
 from benchmarks.workloads import encoded, generated
 from effectd import Client
 from tests.support.processes import FRESH, Service, environment
@@ -30,12 +29,6 @@ ANALYSES = {
     "interactions, 500 rows": ("interactions", {"sample_size": 500}),
     "checks": ("checks", {"expected": "x0"}),
 }
-
-
-def once(work):
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
 
 
 def measure(service, folder, workload, asked):

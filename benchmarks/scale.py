@@ -10,7 +10,7 @@ import pyarrow
 import pyarrow.csv
 from xgboost import XGBRegressor
 
-from benchmarks.measuring import Caller, hardware, heading, memory_mb, ms, row, timed
+from benchmarks.measuring import Caller, hardware, heading, memory_mb, ms, once, row, timed
 from benchmarks.workloads import generated, plain
 from tests.support.processes import Service
 
@@ -40,9 +40,8 @@ def with_peak(service, work):
 
 
 def register(service, path):
-    started = time.perf_counter()
     with path.open("rb") as file:
-        return service.register("dataset", file), time.perf_counter() - started
+        return once(partial(service.register, "dataset", file))
 
 
 def main():
@@ -53,7 +52,7 @@ def main():
             pyarrow.csv.write_csv(pyarrow.table(generated(rows, 20, seed=1)[0]), path := Path(folder, "table.csv"))
             with Service(folder) as service:
                 model = service.register("model", workload.onnx, **workload.metadata)
-                (dataset, seconds), peak = with_peak(service, partial(register, service, path))
+                (seconds, dataset), peak = with_peak(service, partial(register, service, path))
                 found.setdefault("Register the CSV file", []).append((seconds, peak))
                 for name, (route, parameters) in WORK.items():
                     ask = partial(Caller(service), route, {"model": model, "dataset": dataset}, **parameters)

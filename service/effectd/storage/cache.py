@@ -80,9 +80,9 @@ class RedisCache:
     kind: Literal["memory", "redis"] = "redis"
 
     def __init__(self, url: str, stand_in: MemoryCache) -> None:
-        self._redis, self._stand_in = connect(url, 32, None), stand_in
-        self._execute: Any = self._redis.execute_command
+        self._redis: Any = connect(url, 32, None)
         self._watcher: Any = connect(url, 4, None)
+        self._stand_in = stand_in
         self._resting_until = 0.0
         self._waiting: list[tuple[tuple[str, ...], asyncio.Future[list[bytes | None]]]] = []
         self._trips: set[asyncio.Task[None]] = set()
@@ -143,7 +143,7 @@ class RedisCache:
                     lookup.set_result([found.get(key) for key in keys])
 
     async def set(self, key: str, value: bytes, seconds: float) -> None:
-        if not await self._call(lambda: self._execute(*_set_command(key, value, seconds))):
+        if not await self._call(lambda: self._redis.execute_command(*_set_command(key, value, seconds))):
             await self._stand_in.set(key, value, seconds)
 
     async def post(self, key: str, value: bytes, seconds: float) -> None:
