@@ -1,6 +1,6 @@
-"""Builds the wheel, installs it outside the checkout, and uses the demo, the page and a chart from there.
+"""Builds the wheel, installs it outside the checkout, and uses the demo, the page and the command from there.
 
-An argument, such as a git URL, is installed in place of the wheel.
+It runs on the Python that starts this script. An argument, such as a git URL, is installed in place of the wheel.
 """
 
 import os
@@ -21,6 +21,11 @@ EXPECTED = {
     "/static/vendor/swagger-ui/LICENSE": b"Apache",
     CHART: b"PNG",
 }
+WRITE_MODEL = """
+import onnx
+text = '<ir_version: 9, opset_import: ["" : 18]> g (float[N] a) => (float[N] y) { y = Neg (a) }'
+onnx.save(onnx.parser.parse_model(text), "model.onnx")
+"""
 
 
 def fetch(url: str) -> bytes:
@@ -56,4 +61,7 @@ with tempfile.TemporaryDirectory() as folder:
                     sys.exit(f"The installed service gave something unexpected for {path}.")
         finally:
             server.terminate()
+    Path(folder, "data.csv").write_text("a\n1\n2\n")
+    subprocess.run([f"{folder}/venv/bin/python", "-c", WRITE_MODEL], cwd=folder, check=True)
+    subprocess.run([command[0], "explain", "model.onnx", "data.csv"], cwd=folder, check=True)
 print(f"The installed package works on Python {sys.version.split()[0]}.")

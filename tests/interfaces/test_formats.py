@@ -3,6 +3,7 @@ import io
 import json
 import xml.etree.ElementTree as ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 import vl_convert
@@ -87,3 +88,55 @@ def test_users_text_stays_text(service):
         assert "<script" not in svg and any("<script>" in text for text in texts(svg))
         assert service.ask(route, pair, format="png", **asked).is_success
     assert "url" not in json.dumps(service.result("effects", pair, format="vega-lite"))
+
+
+@pytest.mark.parametrize("name", ["constructor", "toString", "__proto__", "valueOf"])
+def test_the_names_of_javascripts_properties_are_drawn(service, name):
+    table = {name: [name, "other"] * 6, "b": range(12), "score": 0}
+    pair = service.pair(
+        formula("a * b"), table, inputs={"a": [name], "b": ["b"]}, categories={name: [name, "other"]}, classes=[name]
+    )
+    for route, asked in {
+        "effects": {"group_by": name, "method": ["ice", "ale"]},
+        "summary": {"group_by": name},
+        "regions": {"feature": name},
+        "interactions": {},
+        "surfaces": {"feature": [name, "b"]},
+        "checks": {"expected": "score"},
+    }.items():
+        assert name in texts(service.ask(route, pair, format="svg", **asked).raise_for_status().text), route
+
+
+def strip_of(chart):
+    return [bar["rows"] for bar in chart["concat"][0]["vconcat"][1]["data"]["values"]]
+
+
+@pytest.mark.parametrize("method", ["pdp", "ale"])
+@pytest.mark.parametrize("values", [np.arange(73), np.arange(1000), np.arange(9) * 100, np.arange(9) / 4 + 0.1])
+def test_the_strip_of_an_even_column_is_even(service, values, method):
+    pair = service.pair(formula("a"), {"a": values.repeat(8)})
+    heights = strip_of(service.result("effects", pair, method=method, format="vega-lite"))
+    # ALE's first bin holds both of its edges.
+    even = heights[1:] if method == "ale" and len(values) < 10 else heights
+    assert max(even) == pytest.approx(min(even), rel=0.02)
+
+
+def marks(svg):
+    """Where each point of the curve is drawn."""
+    points = (node for node in ElementTree.fromstring(svg).iter() if node.get("aria-roledescription") == "point")
+    return np.array([node.get("transform")[10:-1].split(",") for node in points], float)
+
+
+@pytest.mark.parametrize("method", ["pdp", "ale"])
+@pytest.mark.parametrize("far", [[1e6], [-999, 1e6]])
+def test_far_ends_leave_most_of_a_chart_to_the_rest(service, method, far):
+    pair = service.pair(formula("3 * a"), {"a": [*np.random.default_rng(0).random(1000), *far]})
+    svg = service.ask("effects", pair, method=method, format="svg").text
+    inner = np.ptp(marks(svg)[1:-1], axis=0)
+    assert inner[0] > 0.65 * 360 and inner[1] > 0.65 * 240
+    assert "1,000,000" in texts(svg) and "The shaded ends are not to scale." in svg
+
+
+def test_a_groups_ale_is_drawn_only_where_it_has_rows(service):
+    pair = service.pair(formula("a"), {"a": np.arange(400) / 7, "half": ["low"] * 200 + ["top"] * 200})
+    assert len(marks(service.ask("effects", pair, method="ale", group_by="half", format="svg").text)) == 2 * 11

@@ -17,6 +17,7 @@ from sklearn.ensemble import (
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -411,15 +412,28 @@ def test_an_embedding_behind_a_wrap_of_negative_codes_is_categorical(service):
     )
 
 
-def test_a_binary_svc_is_flagged_for_its_inverted_scores(service):
-    model = SVC(kernel="linear").fit(TABLE.to_numpy(), 1 * (TABLE.a > 0))
-    content = export(model, TABLE)
-    plain = service.effect(service.pair(content, TABLE, feature_names=list(TABLE)), feature="a")
-    assert plain["values"][0] > 0 > plain["values"][-1] and codes(plain) == {"inverted_scores"}
-    righted = service.effect(
-        service.pair(content, TABLE, feature_names=list(TABLE), classes=[1, 0]), feature="a", output="1"
-    )
-    assert righted["values"] == pytest.approx(-np.array(plain["values"])) and not codes(righted)
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize(
+    ("target", "classes", "output"),
+    [("binary", None, "1"), ("binary text", None, "yes"), ("binary", ["bad", "good"], "good"), ("binary", [1, 0], "1")],
+)
+def test_a_binary_svc_gives_its_decision_function(service, kernel, target, classes, output):
+    model = SVC(kernel=kernel).fit(TABLE.to_numpy(), TARGETS[target])
+    pair = service.pair(export(model, TABLE), TABLE, feature_names=list(TABLE), classes=classes)
+    effect = service.effect(pair, feature="a", output=output, grid_size=6)
+    expected = oracle.lines(lambda rows: model.decision_function(rows.to_numpy()), TABLE, "a", effect["grid"])
+    assert effect["values"] == pytest.approx(expected.mean(axis=0), abs=1e-3) and not codes(effect)
+    assert effect["engine"] == ("svm" if kernel == "rbf" else "onnxruntime")
+
+
+@pytest.mark.parametrize(
+    ("model", "phrase"),
+    [(ExtraTreesClassifier(3), "shape [3, 512, 2]"), (MultiOutputClassifier(LogisticRegression()), "sequence")],
+)
+def test_a_multi_label_model_is_refused_by_its_shape(service, model, phrase):
+    content = export(model.fit(TABLE.to_numpy(), 1 * (TABLE.to_numpy() > 0)), TABLE, options={"zipmap": False})
+    refusal = service.upload("model", content, feature_names=list(TABLE))
+    assert_problem(refusal, 422, "invalid_model", phrase, "multi-label")
 
 
 def one_input(body, shape="N,1", output="float[N,1] y"):

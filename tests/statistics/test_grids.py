@@ -83,3 +83,19 @@ def test_only_the_most_frequent_levels_are_shown(service):
         pytest.approx([2, 5, 10]),
     )
     assert "levels_truncated" in codes(effect)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 50])
+@pytest.mark.parametrize("name", ["whole", "ten missing", "mostly zero", "tiny", "timestamps"])
+def test_the_grid_covers_every_row_within_its_size(service, name, size):
+    known = [value for value in COLUMNS[name] if value is not None]
+    grid = service.effect(service.pair(formula("a"), {"a": COLUMNS[name], "b": 0}), grid_size=size)["grid"]
+    assert len(grid) <= size and (grid[0], grid[-1]) == (min(known), max(known))
+
+
+def test_an_effect_on_the_youngest_few_rows_is_found(service):
+    age = np.concatenate([np.arange(70) % 5 + 18, np.arange(9930) % 60 + 23])
+    pair = service.pair(formula("0.225 - 0.15 * sign(age - 22.5)"), {"age": age})
+    effect, (ranked,) = service.effect(pair), service.result("summary", pair)["features"]
+    assert (effect["grid"][0], effect["values"][0], effect["values"][-1]) == pytest.approx((18, 0.375, 0.075))
+    assert ranked["influence"] > 0.01 and ranked["monotonicity"] == "decreasing" and not ranked["warnings"]

@@ -95,7 +95,7 @@ def test_sampling_is_seeded_and_the_grid_comes_from_the_whole_table(service):
     a, b, _ = service.effects(pair, **asked)
     other = service.effect(pair, feature="a", seed=1, **asked)
     assert a["ice"]["row_ids"] == b["ice"]["row_ids"] != other["ice"]["row_ids"]
-    assert a["grid"] == other["grid"] == pytest.approx(np.linspace(*np.percentile(table.a, [1, 99]), 50))
+    assert a["grid"] == other["grid"] == pytest.approx(oracle.default_grid(table.a))
     rows = table.iloc[a["ice"]["row_ids"]]
     assert a["values"] == pytest.approx(np.array(a["grid"]) * rows.b.mean() + rows.c.mean())
     assert a["rows_used"] == 100
@@ -138,7 +138,7 @@ def test_a_features_views_do_not_take_each_others_grid(service):
             "effects"
         ]
         own = table[effect["feature"]]
-        grid = parameters.get("grid") or np.linspace(*own.quantile([0.01, 0.99]), parameters.get("grid_size", 50))
+        grid = parameters.get("grid") or oracle.default_grid(own, parameters.get("grid_size", 50))
         assert effect["grid"] == pytest.approx(grid)
         assert effect["counts"] == np.bincount(np.abs(own.to_numpy()[:, None] - grid).argmin(axis=1)).tolist()
 
@@ -156,4 +156,12 @@ def test_slopes_of_trees_add_up_to_their_rise(service):
     table = pd.DataFrame({"a": np.random.default_rng(0).uniform(0, 100, 2000)})
     model = GradientBoostingRegressor(max_depth=1).fit(table.to_numpy(), (table.a > 31.4) * 10)
     effect = service.effect(service.pair(export(model, table), table, feature_names=["a"]), method="derivative")
-    assert sum(effect["values"]) * np.diff(effect["grid"])[0] == pytest.approx(10, rel=1e-3)
+    assert sum(effect["values"]) * np.diff(effect["grid"])[1] == pytest.approx(10, rel=1e-3)
+
+
+def test_slopes_beside_a_far_end_stay_narrow_and_the_end_covers_its_tail(service):
+    a = [*np.random.default_rng(0).uniform(1, 2, 2000), 1000]
+    smooth = service.effect(service.pair(formula("a**2"), {"a": a}), method="derivative")
+    assert smooth["values"][1:-1] == pytest.approx(2 * np.array(smooth["grid"][1:-1]), rel=1e-2)
+    step = service.effect(service.pair(formula("sign(a - 500)"), {"a": a}), method="derivative")
+    assert step["values"] == pytest.approx([0] * 49 + [2 / (1000 - step["grid"][-2])])

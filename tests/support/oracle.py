@@ -48,6 +48,11 @@ def lines(predict, table, feature, grid):
     return np.stack([predict(table.assign(**{feature: point})) for point in grid], axis=1)
 
 
+def default_grid(values, size=50):
+    """For many distinct fractions."""
+    return [min(values), *np.linspace(*np.percentile(values, [1, 99]), size - 2), max(values)]
+
+
 def pdp(ice, own_values, grid):
     own_values = pd.Series(own_values).dropna()
     if isinstance(grid[0], str):

@@ -24,18 +24,25 @@ def quantiles(ordered: Floats, shares: Floats) -> Floats:
     return np.asarray(ordered[below] + (positions - below) * (ordered[above] - ordered[below]))
 
 
-def numeric_grid(ordered: Floats, size: int) -> Floats:
-    """From sorted finite values."""
+def _inner_grid(ordered: Floats, size: int) -> Floats:
+    """The automatic grid without the far ends, for which it leaves room."""
     distinct, counts = distinct_counts(ordered)
     if len(distinct) <= size:
         return distinct
+    if size <= 3:
+        return np.unique(ordered[np.linspace(0, len(ordered) - 1, size).astype(np.intp)])
     if counts.max() * 2 > len(ordered):
         others = np.delete(distinct, counts.argmax())
         ranks = np.round(np.linspace(len(others) - 1, 0, size - 1)).astype(np.intp)
         return np.union1d(others[ranks], distinct[counts.argmax()])
     low, high = quantiles(ordered, np.array([0.01, 0.99]))
-    points = np.linspace(low, high, size)
+    points = np.linspace(low, high, size - int(low > ordered[0]) - int(high < ordered[-1]))
     return np.unique(np.round(points) if is_whole(distinct) else points)
+
+
+def numeric_grid(ordered: Floats, size: int) -> Floats:
+    """At most `size` points for a column's sorted, finite values. The minimum and the maximum are among them."""
+    return np.union1d(_inner_grid(ordered, size), ordered[[0, -1]])
 
 
 def frequent_levels(counts: Array, size: int) -> Indices:
@@ -109,7 +116,7 @@ def slope_windows(points: Floats, ordered: Floats, size: int) -> tuple[Floats, F
     So windows leave no gap in which a tree's split could hide, and are wide enough for float32.
     They stay within the data's range and, for whole numbers, on whole numbers.
     """
-    automatic = numeric_grid(ordered, size)
+    automatic = _inner_grid(ordered, size)
     gaps = np.diff(automatic) if len(automatic) > 1 else np.maximum(np.abs(automatic), 1.0) / 50
     before = np.clip(np.searchsorted(automatic, points) - 1, 0, len(gaps) - 1)
     after = np.clip(np.searchsorted(automatic, points, side="right") - 1, 0, len(gaps) - 1)
@@ -118,4 +125,6 @@ def slope_windows(points: Floats, ordered: Floats, size: int) -> tuple[Floats, F
     is_inside = (points >= ordered[0]) & (points <= ordered[-1]) & (len(automatic) > 1)
     ends = points - half, points + half
     low, high = (np.where(is_inside, np.clip(end, ordered[0], ordered[-1]), end) for end in ends)
-    return low, high
+    # The windows of the minimum and the maximum cover the tails.
+    low = np.where(points == ordered[-1], np.minimum(low, automatic[-1]), low)
+    return low, np.where(points == ordered[0], np.maximum(high, automatic[0]), high)

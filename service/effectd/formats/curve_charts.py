@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from effectd.formats import Json
 from effectd.formats.records import region_title
+from effectd.formats.scales import TICKS, Span, bulk_of, cell_bounds, cell_widths, compressed_axis
 from effectd.formats.style import (
     HEIGHT,
     METHOD_NAMES,
@@ -21,12 +22,13 @@ from effectd.formats.style import (
 
 MOST_LINES = 200
 """In one panel. More only make a smear."""
-TICKS = 7
 CAUTIONS = {
     "average_hides_effect": "The average hides opposite effects.",
     "correlated_feature": "Correlated feature: prefer ALE.",
-    "no_effect": "The model ignores this feature.",
+    "effect_off_grid": "Flat here, but other or missing values matter.",
 }
+FARTHEST_HEIGHT = 3
+"""A far end's height gets a compressed scale once it stretches the axis this many times."""
 
 
 def effects_panels(result: Json) -> list[Json]:
@@ -39,28 +41,48 @@ def effects_panels(result: Json) -> list[Json]:
 
 def regions_panels(result: Json) -> list[Json]:
     curves = [[region["effect"], *region["other_outputs"]] for region in result["regions"]]
-    heights = [height for effects in curves for effect in effects for height in _heights(effect)]
+    together = [effect for effects in curves for effect in effects]
     return [
-        _panel(effects, result["parameters"], region_title(region), [min(heights), max(heights)])
+        _panel(effects, result["parameters"], region_title(region), together)
         for region, effects in zip(result["regions"], curves, strict=True)
     ]
 
 
-def _heights(effect: Json) -> list[float]:
-    lines = effect["ice"]["lines"][:MOST_LINES] if effect["ice"] else []
-    gap = [effect["missing"]["value"]] if effect["missing"] else []
-    return [
-        value for values in (effect["values"], effect["lower"], effect["upper"], gap, *lines) for value in values or []
-    ]
+def _height_range(effects: list[Json], within: Span | None = None) -> Span:
+    """Of all that is drawn, or of what is drawn `within` part of the grid."""
+    heights = [effect["missing"]["value"] for effect in effects if effect["missing"]]
+    for effect in effects:
+        lines = effect["ice"]["lines"][:MOST_LINES] if effect["ice"] else []
+        shown = [at for at, point in enumerate(effect["grid"]) if not within or within[0] <= point <= within[1]]
+        for values in filter(None, (effect["values"], effect["lower"], effect["upper"], *lines)):
+            heights += map(values.__getitem__, shown)
+    return min(heights), max(heights)
 
 
-def _subtitles(effects: list[Json]) -> list[str]:
+def _height_axis(effects: list[Json], bulk: Span | None) -> Json:
+    whole = _height_range(effects)
+    near = _height_range(effects, bulk) if bulk else whole
+    is_far = whole[1] - whole[0] > FARTHEST_HEIGHT * (near[1] - near[0])
+    compressed = compressed_axis(whole, near, (HEIGHT, 0)) if is_far else {}
+    return compressed or {"scale": {"domain": list(whole), "nice": True, "zero": False}}
+
+
+def _subtitles(effects: list[Json], is_compressed: bool) -> list[str]:
     rows = sum({effect["group"]: effect["rows_used"] for effect in effects}.values())
     facts = f"{rows:,} rows"
     if len(effects) == 1:
         facts += f" · {effects[0]['heterogeneity']['share']:.0%} of the effect differs between rows"
-    codes = {warning["code"] for effect in effects for warning in effect["warnings"]}
-    return [facts, " ".join(text for code, text in CAUTIONS.items() if code in codes)]
+    codes = [{warning["code"] for warning in effect["warnings"]} for effect in effects]
+    cautions = [text for code, text in CAUTIONS.items() if any(code in own for own in codes)]
+    cautions += ["The model ignores this feature in these rows."] * all("no_effect" in own for own in codes)
+    return [facts, " ".join(cautions), "The shaded ends are not to scale." * is_compressed]
+
+
+def _drawn_points(effect: Json) -> range:
+    """An ALE curve is drawn only as far as its rows reach. A group's rows may fill few of the shared bins."""
+    filled = [at for at, count in enumerate(effect["counts"]) if count]
+    has_bins = effect["kind"] == "numeric" and effect["method"] in ("ale", "rhale")
+    return range(max(filled[0] - 1, 0), filled[-1] + 1) if has_bins and filled else range(len(effect["grid"]))
 
 
 def _value_title(effects: list[Json], parameters: Json) -> str:
@@ -71,7 +93,8 @@ def _value_title(effects: list[Json], parameters: Json) -> str:
     return f"{kind} ({name.removesuffix(' of ')})" if name else kind
 
 
-def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[float] | None = None) -> Json:
+def _panel(effects: list[Json], parameters: Json, heading: str, same_scale: list[Json] | None = None) -> Json:
+    """`same_scale` are the curves of all panels that share this one's vertical axis."""
     first, is_categorical = effects[0], effects[0]["kind"] == "categorical"
     effects = [{**e, "grid": [*map(printable, e["grid"])]} if is_categorical else e for e in effects]
     names = [series_name(effect, parameters) for effect in effects]
@@ -79,17 +102,20 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
     grid = list(
         dict.fromkeys(point for effect in sorted(effects, key=lambda e: -len(e["grid"])) for point in effect["grid"])
     )
+    bulk = None
     if is_categorical:
         x = label("x", None, grid)
     else:
-        x = number("x", None, scale={"domain": [min(grid), max(grid)], "nice": False, "zero": False})
-    y = number(
-        "y",
-        _value_title(effects, parameters),
-        scale={"zero": False, **({"domain": y_range, "nice": True} if y_range else {})},
-    )
+        grid.sort()
+        whole = grid[0], grid[-1]
+        x = number("x", None, scale={"domain": list(whole), "nice": False, "zero": False}, axis={"tickCount": TICKS})
+        if compressed := compressed_axis(whole, bulk_of(grid), (0, WIDTH)):
+            x, bulk = x | compressed, bulk_of(grid)
+    y = number("y", _value_title(effects, parameters), scale={"zero": False})
+    if same_scale or bulk:
+        y |= _height_axis(same_scale or effects, bulk)
     place = {
-        "x": {**x, "axis": {"labels": False, "ticks": False, "title": None, "tickCount": TICKS}},
+        "x": {**x, "axis": {**x.get("axis", {}), "labels": False, "ticks": False, "title": None}},
         "y": y,
         "color": color,
     }
@@ -99,7 +125,8 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
     points, gaps = [], []
     lines: list[Json] = []
     for name, effect in zip(names, effects, strict=True):
-        for index, (point, value) in enumerate(zip(effect["grid"], effect["values"], strict=True)):
+        for index in _drawn_points(effect):
+            point, value = effect["grid"][index], effect["values"][index]
             band = {"lower": effect["lower"][index], "upper": effect["upper"][index]} if effect["lower"] else {}
             shown = point if is_categorical else f"{point:.6g}"
             note = f"{shown}: {value:.4g} ({name}, {effect['counts'][index]:,} rows)"
@@ -114,6 +141,9 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
             )
 
     layers = []
+    if bulk:
+        tails = [{"x": end, "to": near} for end, near in zip(whole, bulk, strict=True) if end != near]
+        layers.append(layer(tails, {"type": "rect", "color": "#f1f2f4"}, x=place["x"], x2={"field": "to"}))
     if lines:
         # Unlike `opacity`, this needs no layer for each line in a PNG.
         faint = {"type": "line", "strokeWidth": 0.8, "strokeOpacity": 0.22 if len(lines) <= 60 else 0.12}
@@ -142,13 +172,13 @@ def _panel(effects: list[Json], parameters: Json, heading: str, y_range: list[fl
         layers.append(layer(top, {"type": "text", "text": "missing", "dy": -13, "fontSize": 10}, **beside))
     curves = {"width": WIDTH, "height": HEIGHT, "layer": layers}
     return {
-        "title": title(heading, *_subtitles(effects)),
+        "title": title(heading, *_subtitles(effects, bulk is not None)),
         "spacing": 4,
-        "vconcat": [curves, _distribution(effects, x, grid)],
+        "vconcat": [curves, _distribution(effects, x, grid, parameters["grid_size"])],
     }
 
 
-def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -> Json:
+def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str], grid_size: int) -> Json:
     first, counts = effects[0], dict.fromkeys(grid, 0)
     for effect in effects:
         for point, count in (
@@ -165,15 +195,15 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str]) -
     else:
         points = sorted(map(float, grid))
         is_binned = first["method"] in ("ale", "rhale")
-        bounds = points if is_binned else [points[0], *((low + high) / 2 for low, high in pairwise(points)), points[-1]]
-        # Bins differ in width, so their height is a density.
+        bounds = points if is_binned else cell_bounds(points)
+        widths = cell_widths(points, is_binned, has_all_values=len(points) < grid_size)
         spans = [
-            {"x": low, "to": high, "rows": counts[point] / (high - low if is_binned else 1), "zero": 0}
-            for (low, high), point in zip(pairwise(bounds), points[is_binned:], strict=True)
+            {"x": low, "to": high, "rows": counts[point] / width, "zero": 0}
+            for (low, high), point, width in zip(pairwise(bounds), points[is_binned:], widths, strict=True)
             if counts[point]
         ]
         # The outline keeps a narrow bar, such as that of a dominant value, in sight.
-        x["axis"] = {"grid": False, "tickCount": TICKS}
+        x["axis"] = {**x["axis"], "grid": False}
         bars = layer(
             spans,
             {**mark, "type": "rect", "stroke": mark["color"], "strokeWidth": 1.5},

@@ -10,6 +10,11 @@ PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 GREY = "#8a8f98"
 WIDTH, HEIGHT = 360, 240
 METHOD_NAMES = {"pdp": "PDP", "ice": "PDP with ICE lines", "ale": "ALE", "derivative": "Slope", "rhale": "RHALE"}
+# Vega keeps texts as keys of plain JavaScript objects, in which these are always taken.
+OBJECT_PROPERTIES = frozenset(
+    {"constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "toLocaleString", "toString", "valueOf"}
+    | {"__proto__", "__defineGetter__", "__defineSetter__", "__lookupGetter__", "__lookupSetter__"}
+)
 CONFIG = {
     "font": "sans-serif",
     "view": {"stroke": None},
@@ -27,13 +32,15 @@ CONFIG = {
 
 
 def printable(text: str) -> str:
-    """Control characters are not allowed in SVG."""
+    """Users' text as Vega can take it. SVG allows no control characters."""
+    if text.rstrip(" ") in OBJECT_PROPERTIES:
+        return text + " "  # Vega trims it again when it draws.
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def title(text: str, *subtitles: str) -> Json:
-    lines = [line for subtitle in subtitles for line in textwrap.wrap(printable(subtitle), 66)]
-    return {"text": textwrap.wrap(printable(text), 50, max_lines=4), "subtitle": lines}
+    lines = [printable(line) for subtitle in subtitles for line in textwrap.wrap(subtitle, 66)]
+    return {"text": [printable(line) for line in textwrap.wrap(text, 50, max_lines=4)], "subtitle": lines}
 
 
 def number(field: str, axis_title: str | None, **more: Any) -> Json:

@@ -3,8 +3,10 @@
 from itertools import pairwise, product
 
 from effectd.formats import Json
+from effectd.formats.scales import TICKS, bulk_of, cell_bounds, compressed_axis
 from effectd.formats.style import METHOD_NAMES, WIDTH, label, layer, number, output_name, printable, title
 
+SURFACE_HEIGHT = 300
 Tile = tuple[Json, tuple[int, ...]]
 """Where a tile lies along one axis, and the grid points whose mean it shows. The last has its count."""
 
@@ -17,13 +19,24 @@ def _axis(surface: Json, position: int, channel: str) -> tuple[list[Tile], Json]
         angle = -40 if channel == "x" and sum(map(len, labels)) > 45 else 0
         encoding = label(channel, name, labels if channel == "x" else labels[::-1], axis={"labelAngle": angle})
         return [({channel: text}, (index,)) for index, text in enumerate(labels)], {channel: encoding}
-    bounds = grid if is_ale else [grid[0], *((low + high) / 2 for low, high in pairwise(grid)), grid[-1]]
+    bounds = grid if is_ale else cell_bounds(grid)
     tiles: list[Tile] = [
         ({channel: low, f"{channel}2": high}, (index, index + 1) if is_ale else (index,))
         for index, (low, high) in enumerate(pairwise(bounds))
     ]
-    encoding = number(channel, name, scale={"zero": False, "nice": False}, axis={"grid": False, "tickCount": 7})
+    encoding = number(channel, name, scale={"zero": False, "nice": False}, axis={"tickCount": TICKS})
+    pixels = (0, WIDTH) if channel == "x" else (SURFACE_HEIGHT, 0)
+    encoding |= compressed_axis((grid[0], grid[-1]), bulk_of(grid), pixels)
+    encoding["axis"]["grid"] = False
     return tiles, {channel: encoding, f"{channel}2": {"field": f"{channel}2"}}
+
+
+def _near_points(surface: Json, position: int) -> list[int]:
+    grid = surface["grid"][position]
+    if surface["kinds"][position] == "categorical":
+        return list(range(len(grid)))
+    low, high = bulk_of(grid)
+    return [index for index, point in enumerate(grid) if low <= point <= high]
 
 
 def _panel(surface: Json, parameters: Json) -> Json:
@@ -34,10 +47,17 @@ def _panel(surface: Json, parameters: Json) -> Json:
         count = surface["counts"][firsts[-1]][seconds[-1]]
         cells.append({**left, **top, "value": value, "has_rows": count > 0, "note": f"{value:.4g} ({count:,} rows)"})
     is_ale = surface["method"] == "ale"
+    # A far end's values would leave one colour for all the rest.
+    near = [surface["values"][i][j] for i, j in product(_near_points(surface, 0), _near_points(surface, 1))]
+    has_far_ends = len(near) < len(surface["grid"][0]) * len(surface["grid"][1])
+    limits = {}
+    if has_far_ends and min(near) < max(near):
+        reach = max(map(abs, near))
+        limits = {"domain": [-reach, reach] if is_ale else [min(near), max(near)], "clamp": True}
     color = number(
         "value",
         f"{'Joint effect' if is_ale else 'Prediction'} ({output_name(surface['output'], parameters)})",
-        scale={"scheme": "blueorange", "domainMid": 0} if is_ale else {"scheme": "viridis"},
+        scale=limits | ({"scheme": "blueorange", "domainMid": 0} if is_ale else {"scheme": "viridis"}),
         legend={"orient": "bottom", "direction": "horizontal", "gradientLength": 240, "titleLimit": WIDTH},
     )
     opacity = {
@@ -51,8 +71,15 @@ def _panel(surface: Json, parameters: Json) -> Json:
     note = f"{group}{surface['rows_used']:,} rows" + (
         "" if all(c["has_rows"] for c in cells) else " · greyed cells hold no rows"
     )
+    note += " · the far ends are not to scale" * has_far_ends
     tiles = layer(cells, {"type": "rect"}, **x, **y, color=color, fillOpacity=opacity)
-    return {"title": title(heading, note), "width": WIDTH, "height": 300, "view": {"fill": "#c4c7cc"}, **tiles}
+    return {
+        "title": title(heading, note),
+        "width": WIDTH,
+        "height": SURFACE_HEIGHT,
+        "view": {"fill": "#c4c7cc"},
+        **tiles,
+    }
 
 
 def surfaces_panels(result: Json) -> list[Json]:

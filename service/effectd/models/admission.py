@@ -19,9 +19,9 @@ from effectd.models.signature import (
     choose_output,
     class_labels,
     fixed_batch,
-    has_inverted_scores,
     read_inputs,
     scores_graph,
+    with_upright_scores,
 )
 from effectd.models.trials import Choice, Trial, check_behaviour, choose_engine, first_scores, free_batch
 from effectd.schemas.registry import ModelDescription, ModelMetadata
@@ -33,7 +33,7 @@ LARGEST_FIXED_BATCH = 100_000
 @np.errstate(all="ignore")
 def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recipe:
     output = choose_output(model, metadata.output_tensor)
-    graph = scores_graph(model, output)
+    graph = with_upright_scores(scores_graph(model, output), metadata.classes)
     inputs = read_inputs(graph, metadata)
     if sum(len(given.columns) for given in inputs) > max_columns:
         raise EffectdError(Code.TOO_LARGE, f"The model takes over {max_columns:,} columns. Raise EFFECTD_MAX_COLUMNS.")
@@ -78,7 +78,6 @@ def admit(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Recip
         classifier=classifier,
         engine=choice.engine,
         engine_reason=choice.reason,
-        inverted_scores=has_inverted_scores(graph) and not metadata.classes,
     )
     return Recipe(
         description=description,

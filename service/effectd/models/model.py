@@ -16,7 +16,7 @@ from effectd.models.graph import Graph, invalid_model
 from effectd.models.links import TWO_FROM_ONE, apply_link, has_exact_scale, output_count
 from effectd.models.recipe import Columns, Link, Points, Recipe, point_count
 from effectd.models.session import BEST_BATCH, RuntimeFailure, Session
-from effectd.models.signature import fixed_batch, scores_graph, with_batching
+from effectd.models.signature import fixed_batch, scores_graph, with_batching, with_upright_scores
 from effectd.models.unlinking import unlink
 from effectd.schemas.requests import Scale
 
@@ -27,7 +27,8 @@ SECONDS_PER_BATCH = 0.05
 class LoadedModel:
     def __init__(self, proto: ModelProto, recipe: Recipe) -> None:
         self.recipe = recipe
-        graph = with_batching(scores_graph(proto, recipe.description.output_tensor), recipe.inputs, recipe.batching)
+        graph = with_upright_scores(scores_graph(proto, recipe.description.output_tensor), recipe.description.outputs)
+        graph = with_batching(graph, recipe.inputs, recipe.batching)
         unlinked = unlink(graph) if recipe.graph_link else None
         self._raw_graph = unlinked[0] if unlinked else graph
         # The general engine runs the whole graph unless a scale needs the value before the link.

@@ -13,6 +13,7 @@ from effectd.models.recipe import Columns, Input
 
 Feed = dict[str, Array]
 BEST_BATCH = 4096
+ONE_LABEL = "A multi-label classifier does that; export one model for each label"
 
 
 class RuntimeFailure(Exception):
@@ -68,9 +69,11 @@ class Session:
         except Exception as error:
             raise _failure(error) from None
         if not isinstance(output, np.ndarray) or output.dtype.kind not in "fiub":
-            raise RuntimeFailure("its output is not a tensor of numbers")
-        if output.size == 0 or output.size % sent:
-            raise RuntimeFailure(f"it gives an output of shape {list(output.shape)} for {sent} rows, not one per row")
+            raise RuntimeFailure(f"its output is a sequence or text, not one tensor of numbers. {ONE_LABEL}")
+        if output.size == 0 or output.size % sent or (output.ndim and len(output) > 1 and len(output) % sent):
+            raise RuntimeFailure(
+                f"it gives an output of shape {list(output.shape)} for {sent} rows, not [rows, columns]. {ONE_LABEL}"
+            )
         return output.reshape(sent, -1)[:rows]
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from effectd.errors import quoted, suggestion
@@ -157,12 +158,23 @@ def class_labels(model: ModelProto, output: str, width: int) -> list[str] | None
     return None
 
 
-def has_inverted_scores(graph: Graph) -> bool:
-    """For two classes and no probabilities, SVMClassifier gives the winner the lower score."""
+def with_upright_scores(graph: Graph, classes: list[str] | None) -> Graph:
+    """For two classes and no probabilities, SVMClassifier gives each class the other's score. This undoes that.
+
+    `classes` are the user's labels. If they are the file's own in reverse, they have undone it already.
+    """
     node = next((node for node in reversed(graph.nodes) if not changes_nothing(node)), None)
-    if node is None or node.op_type != "SVMClassifier":
-        return False
-    return len(attribute(node, "vectors_per_class", [])) == 2 and attribute(node, "prob_a") is None
+    if node is None or node.op_type != "SVMClassifier" or attribute(node, "prob_a") is not None:
+        return graph
+    labels = [str(label) for name in LABEL_ATTRIBUTES for label in attribute(node, name, [])]
+    if len(labels) != 2 or classes == labels[::-1]:
+        return graph
+    swapped, order = f"{graph.output}/swapped", f"{graph.output}/order"
+    nodes = [
+        helper.make_node("Constant", [], [order], value=numpy_helper.from_array(np.array([1, 0], np.int64))),
+        helper.make_node("ArrayFeatureExtractor", [graph.output, order], [swapped], domain="ai.onnx.ml"),
+    ]
+    return graph.with_nodes(nodes).ending_at(swapped)
 
 
 def with_batching(graph: Graph, inputs: list[Input], batching: Batching) -> Graph:

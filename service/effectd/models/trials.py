@@ -8,6 +8,7 @@ import numpy as np
 from onnx import NodeProto
 
 from effectd.arrays import Array
+from effectd.errors import EffectdError
 from effectd.models.encoding import example_row
 from effectd.models.engines import Engine, Unsupported
 from effectd.models.engines.choice import fast_engine
@@ -47,7 +48,11 @@ def first_scores(
             return attempt, session.run(feed_of(inputs, attempt))
         except RuntimeFailure as failure:
             failures.append(failure)
-    raise invalid_model(f"The model cannot score a table's rows: {failures[0]}. Check the export and the metadata.")
+    raise _cannot_score(failures[0])
+
+
+def _cannot_score(failure: RuntimeFailure) -> EffectdError:
+    return invalid_model(f"The model cannot score a table's rows: {failure}. Check the export and the metadata.")
 
 
 def _agree(found: Array, expected: Array, rounding: float) -> bool:
@@ -84,7 +89,9 @@ def check_behaviour(session: Session, inputs: list[Input], probes: Columns, roun
             _agree(np.concatenate([scores(rows), together]), np.concatenate([together[rows], together]), rounding)
             for rows in (shuffled, shuffled[:FEW_ROWS], shuffled[:2], shuffled[:1])
         )
-    except (RuntimeFailure, ValueError):
+    except RuntimeFailure as failure:
+        raise _cannot_score(failure) from None
+    except ValueError:  # The number of scores in a row changed with the batch.
         is_independent = False
     if not is_independent:
         raise invalid_model(

@@ -195,12 +195,6 @@ class Selection:
 
     def _cautions(self) -> list[tuple[str, str]]:
         warnings = []
-        if self.pairing.model.recipe.description.inverted_scores:
-            detail = (
-                "In this export a class's score falls as that class wins. Read the other `output`, register the model "
-                "with `classes` in reverse order, or train it with probability=True."
-            )
-            warnings.append(("inverted_scores", detail))
         if self.pairing.model.clips(self.scope.scale):
             detail = f"The graph has no link to undo, so `scale={self.scope.scale}` clips predictions at {CLIP:g}."
             warnings.append(("scale_clipped", detail))

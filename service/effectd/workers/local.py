@@ -40,7 +40,7 @@ def _serve(channel: socket.socket, settings: Settings) -> None:
 class _Worker:
     def __init__(self) -> None:
         self.has_started = False
-        self._reply: asyncio.Future[bytes | None] = asyncio.Future()
+        self._reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
 
     @property
     def is_ready(self) -> bool:
@@ -91,18 +91,18 @@ class LocalPool:
     def __init__(self, settings: Settings) -> None:
         self.restarts = 0
         self._settings = settings
-        self._workers = [_Worker() for _ in range(settings.workers)]
+        self._workers: dict[int, _Worker] = {}
         # Last in, first out: the worker that just finished has the model loaded.
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
         self._keepers: list[asyncio.Task[None]] = []
 
     @property
     def capacity(self) -> int:
-        return len(self._workers)
+        return self._settings.workers
 
     @property
     def ready_workers(self) -> int:
-        return sum(worker.is_ready for worker in self._workers)
+        return sum(worker.is_ready for worker in self._workers.values())
 
     async def start(self) -> None:
         os.environ.update(WORKER_ENVIRONMENT)
