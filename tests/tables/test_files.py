@@ -1,5 +1,7 @@
 import gzip
 import io
+import lzma
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -30,11 +32,26 @@ def binary(write):
     return buffer.getvalue()
 
 
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
 def workbook(buffer):
     with pd.ExcelWriter(buffer) as writer:
         pd.DataFrame().to_excel(writer, sheet_name="empty")
         CLEAN.to_excel(writer, sheet_name="data", startrow=2, startcol=1, index=False)
+        writer.sheets["data"]["B64"], writer.sheets["data"]["B66"] = CLEAN["size"].sum(), "Source: survey"
         writer.sheets["data"]["B1"] = "Quarterly report"
+
+
+def workbook_with_a_hidden_sheet(buffer):
+    with pd.ExcelWriter(buffer) as writer:
+        CLEAN.head(5).to_excel(writer, sheet_name="old", index=False)
+        CLEAN.to_excel(writer, sheet_name="data", index=False)
+        writer.sheets["old"].sheet_state, writer.book.active = "hidden", 1
 
 
 def workbook_with_a_wild_date(buffer):
@@ -76,6 +93,28 @@ VARIANTS = {
         CLEAN.assign(town=CLEAN.town.astype("category"), nested=[[1]] * 60, when=pd.Timestamp(0)).to_parquet
     ),
     "xlsx": binary(workbook),
+    "hidden sheet": binary(workbook_with_a_hidden_sheet),
+    "feather": binary(CLEAN.to_feather),
+    "zip": zipped({"export/t.csv": text(), "README.txt": "Read me", "__MACOSX/._t.csv": "\0"}),
+    "zipped workbook": zipped({"t.xlsx": binary(workbook)}),
+    "xz": lzma.compress(text().encode()),
+    "currency": CLEAN.assign(size=CLEAN["size"].map("${:,.2f}".format)).to_csv(index=False).encode(),
+    "None": text(na_rep="None").encode(),
+    "error cells": text(na_rep="#DIV/0!").encode(),
+    "comments": f"# made by, a script, in May, v2\n# units: m\n{HEADER}\n# first, part\n{BODY}# end\n".encode(),
+    "commented header": f"# {text()}".encode(),
+    "footnotes": f"{text()}\nSource: survey, 2026\nAll sizes in m\n".encode(),
+    "footnote right below": f"{text()}* provisional figures,,,\n".encode(),
+    "totals and a footnote": f"{text()}{CLEAN['size'].sum():.2f},0.5,Insgesamt,\n\nSource: survey\n".encode(),
+    "row names from R": text(sep="\t").partition("\n")[0].encode()
+    + b"\n"
+    + CLEAN.to_csv(sep="\t", header=False).encode(),
+    "write.table": b'"size" "rate" "town" "note"\n' + CLEAN.to_csv(sep=" ", header=False, na_rep="NA").encode(),
+    "delimiter after each row": (HEADER + "\n" + BODY.replace("\n", ",\n")).encode(),
+    "unused duplicate headings": pd.concat([CLEAN, CLEAN.note], axis=1).to_csv(index=False).encode(),
+    "backslashes before quotes": text().replace('""', '\\"').encode(),
+    "a backslash that ends a cell": CLEAN.assign(note="a,C:\\").to_csv(index=False).encode(),
+    "spaces after delimiters": text(sep="|").replace("|", ", ").encode(),
 }
 
 
@@ -122,15 +161,26 @@ def test_a_late_fraction_and_a_late_accent_are_kept(service):
 @pytest.mark.parametrize(
     ("content", "metadata", "expected"),
     [
-        (b"a;b\n1.234;0,5\n2.000;1\n", {}, [1234, 2000]),
-        (b"a;b\n1,234;0,5\n2,000;1\n", {}, [1.234, 2]),
+        (b"a;b\n1.234;0,5\n2.000;1\n", {"decimal": ","}, [1234, 2000]),
+        (b"a;b\n1,234;0,5\n2,000;1\n", {"decimal": ","}, [1.234, 2]),
+        (b"a;b\n1.234;x\n0.125;y\n", {}, [0.125, 1.234]),
+        (b"a;b\n1,234;x\n2,5;y\n", {}, [1.234, 2.5]),
+        (b"a;b\n1.234.000;x\n2.000;y\n", {}, [2000, 1234000]),
+        (b"a,b\n0.125,x\n1.250,y\n2.375,z\n", {}, [0.125, 1.25, 2.375]),
+        (b"a,b\n5,x\n1.234,y\n", {}, [1.234, 5]),
+        (b"a\tb\n1.234\tx\n2.000\ty\n", {}, [1.234, 2]),
+        (b'a\n"$3,458"\n($12)\n-$7\n', {}, [-12, -7, 3458]),
+        ("a;b\n1 234,50 €;x\n3,5 €;y\n2,25-;z\n".encode(), {}, [-2.25, 3.5, 1234.5]),
+        (b"a\n12%\n0.7 %\n", {"percent": "fraction"}, [0.007, 0.12]),
+        (b"a\n12%\n0.7%\n", {"percent": "points"}, [0.7, 12]),
+        (b"a\n1\nNone\n#VALUE!\n-\n-999.0\n5\n", {"missing_values": ["-", -999]}, [1, 5]),
         (b"a,b\n1.234,x\n2.000,y\n", {}, [1.234, 2]),
         (b"a;b\n1,234;x\n2,000;y\n", {"decimal": "."}, [1234, 2000]),
         (b"a\n01\n02\n", {}, [1, 2]),
-        (b'a,tags\n1.250,"1,2"\n2.375,3\n', {}, [1.25, 2.375]),
+        (b'a,tags\n0.250,"1,2"\n2.375,3\n', {}, [0.25, 2.375]),
     ],
 )
-def test_marks_follow_the_rest_of_the_file(service, content, metadata, expected):
+def test_a_number_is_read_by_its_own_column_and_the_metadata(service, content, metadata, expected):
     assert grid(service, content, **metadata).json()["effects"][0]["grid"] == expected
 
 
@@ -142,6 +192,14 @@ def test_marks_follow_the_rest_of_the_file(service, content, metadata, expected)
         (b"a;version\n1,250;1.2\n2,375;1.3\n", ["'1,250'", "`decimal`"]),
         (b'a,b\n1.250,x\n"3,5",y\n', ["'3,5'", "`decimal`"]),
         (b'a,b\n1,"two\nlines"\nx,y\n', ["'x'", "line 4"]),
+        (b"a;b\n1.234;0,5\n2.000;1\n", ["'1.234'", "`decimal`"]),
+        (b"a;version\n1.234;1.2\n2.000;1.3\n", ["'1.234'", "`decimal`"]),
+        (b'a,b\n1.234,"0,5"\n2.000,1\n', ["'1.234'", "`decimal`"]),
+        (b"a,b\n950,x\n2.000,y\n", ["'2.000'", "`decimal`"]),
+        (b"a\n12%\n", ["'12%'", "`percent`"]),
+        (b"a\n1\n-\n2\n", ["'-'", "`missing_values`"]),
+        ("a\n$1\n€2\n".encode(), ["'€2'", "$"]),
+        (b"a,b,a\n1,2,3\n", ["duplicate column", "'a (column 3)'"]),
         (b"b,c\n1,2\n", ["no column", "'a'"]),
     ],
 )
@@ -160,7 +218,15 @@ def test_a_column_that_the_model_cannot_use_is_named(service, content, phrases):
         (b"a,b,c\n1,2\n4,5\n6,7\n", "Line 2"),
         (b"a,b\nx,y,z\nx,y,z\n", "Line 2"),
         (b"a,b\n" + b"1,2\n" * 5000 + b"1,2,3\n", "Line 5002"),
-        (b"a,b,a\n1,2,3\n", "duplicate column: 'a'"),
+        (b"a,b\n1,2\n3\n", "Line 3"),
+        (b"a,b,c\nx,1,2\ny,3,4\nz,5\n", "Line 4"),
+        (b"a,b\n1,2,5\n2,3,5\n", "Line 2"),
+        (CLEAN.to_json(orient="records").encode(), "JSON"),
+        (CLEAN.to_html().encode(), "HTML"),
+        (binary(CLEAN.to_pickle), "pickle"),
+        (binary(CLEAN[["size"]].to_stata), "Stata"),
+        (binary(CLEAN.to_orc), "ORC"),
+        (zipped({"one.csv": text(), "two.csv": text()}), "'one.csv', 'two.csv'"),
         (b'a,b\n1,x\n2,"y\n3,z\n', "line 3"),
         (b'a,b\n1,x\n2,"big\n3,z\n4,"big\n5,z\n', "line 3"),
         (binary(workbook_with_a_wild_date), "out of range"),
@@ -182,7 +248,7 @@ def test_an_unknown_sheet_lists_the_others(service, sheet):
     assert_problem(service.upload("dataset", VARIANTS["xlsx"], sheet=sheet), 422, "invalid_table", "'empty', 'data'")
 
 
-def test_a_long_column_of_fractions_keeps_its_gaps_and_reports_its_dirt(service):
+def test_a_long_column_of_fractions_keeps_its_missing_values_and_reports_its_dirt(service):
     numbers = np.arange(20_000) / 16
     content = "a\n" + "".join(f" {number}\n" for number in numbers) + "NA\n"
     (effect,) = grid(service, content.encode()).json()["effects"]
@@ -215,4 +281,5 @@ def test_every_public_table_loads_as_published(service, shared):
         ).json()
         assert found["rows"] == len(expected), path.name
         kinds = {str(name): "number" if dtype.kind in "if" else "text" for name, dtype in expected.dtypes.items()}
+        kinds |= dict.fromkeys(kinds.keys() & {"dteday", "Date Egg"}, "date")
         assert {column["name"]: column["kind"] for column in found["columns"]} == kinds, path.name

@@ -11,8 +11,9 @@ from effectd.errors import EffectdError
 from effectd.schemas.registry import DatasetMetadata
 from effectd.settings import Limits
 from effectd.tables.conditions import Rule, parse_rule
+from effectd.tables.ingest.raw import Ingest
+from effectd.tables.ingest.reading import convert
 from effectd.tables.names import NameIndex
-from effectd.tables.reading import convert
 
 PIECES = [
     "a",
@@ -96,6 +97,6 @@ def test_any_text_is_a_rule_or_a_clear_error(text):
 def test_any_bytes_are_a_table_or_a_clear_error(content):
     with tempfile.TemporaryDirectory() as name, contextlib.suppress(EffectdError):
         (source := Path(name, "source")).write_bytes(content)
-        layout = convert(source, Path(name, "table"), Path(name), DatasetMetadata(), Limits())
+        _, layout = convert(source, Ingest(DatasetMetadata(), Limits(), Path(name), []))
         assert 0 < layout.rows <= content.count(b"\n") + content.count(b"\r")
         assert len({column.name for column in layout.columns}) == len(layout.columns) > 0

@@ -6,6 +6,7 @@ import io
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -16,7 +17,7 @@ from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Meta
 from effectd.settings import Settings
 from effectd.storage.records import DatasetRecord, ModelRecord, Record
 from effectd.storage.registry import Registry, Shelf, check_name, new_blob_key
-from effectd.storage.sources import copy_source
+from effectd.storage.sources import Source
 from effectd.storage.stores import STORAGE_FAILURES
 from effectd.workers.messages import CONVERT_DATASET, DESCRIBE_FEATURES, INSPECT_MODEL, DatasetUpload, ModelUpload
 
@@ -41,42 +42,67 @@ class Catalog:
 
         files = {order.upload: file} | {key: external_data[file_name] for file_name, key in keys.items()}
         # Names tell several files apart. A single file needs none.
-        return await self._add(
-            self._registry.models, files, list(keys) if len(keys) > 1 else [], [], name, metadata, inspect
-        )
+        digests, size = await asyncio.to_thread(_digests, list(files.values()))
+        entry_id = _identify("model", digests, list(keys) if len(keys) > 1 else [], metadata)
+        return await self._add(self._registry.models, entry_id, size, files, [], name, inspect)
 
     async def add_dataset(self, file: BinaryIO, name: str | None, metadata: DatasetMetadata) -> tuple[Described, bool]:
-        order = DatasetUpload(new_blob_key(), new_blob_key(), metadata)
+        digests, size = await asyncio.to_thread(_digests, [file])
+        return await self._add_table(file, digests, size, name, DatasetUpload(new_blob_key(), new_blob_key(), metadata))
+
+    async def add_dataset_from(
+        self, reference: str, name: str | None, metadata: DatasetMetadata
+    ) -> tuple[Described, bool]:
+        """A source is copied like an upload, unless only a sample is kept. Then a worker reads it where it lies."""
+        source = await asyncio.to_thread(Source, reference, self._settings.sources)
+        if metadata.sample_rows is None:
+            with tempfile.TemporaryFile() as copy:
+                await asyncio.to_thread(source.copy, cast(BinaryIO, copy), self._settings.max_upload_bytes)
+                return await self.add_dataset(cast(BinaryIO, copy), name, metadata)
+        digest, size = await asyncio.to_thread(source.digest)
+        listing = io.BytesIO(orjson.dumps({"source": reference, "files": source.files}))
+        order = DatasetUpload(new_blob_key(), new_blob_key(), metadata, reference)
+        return await self._add_table(listing, [digest], size, name, order, source)
+
+    async def _add_table(
+        self,
+        file: BinaryIO,
+        digests: list[str],
+        size: int,
+        name: str | None,
+        order: DatasetUpload,
+        source: Source | None = None,
+    ) -> tuple[Described, bool]:
+        shelf, metadata = self._registry.datasets, order.metadata
+        entry_id = _identify("dataset", digests, [], metadata)
+        if (stored := await asyncio.to_thread(shelf.read, entry_id)) and stored.layout.format == 1:
+            # An id never changes its values, so a file that format 1 read differently gets a second id.
+            order, entry_id = replace(order, earlier=entry_id), _identify("dataset", digests, ["format 2"], metadata)
 
         async def convert(common: dict[str, Any]) -> DatasetRecord:
             layout = await self._scheduler.run(CONVERT_DATASET, order, Ticket())
+            if source:
+                await asyncio.to_thread(source.check_unchanged)
+            if order.earlier and layout.format == 1:
+                if (earlier := await asyncio.to_thread(shelf.adopt, order.earlier, name)) is None:
+                    raise shelf.missing(order.earlier)
+                return earlier
             return DatasetRecord(**common, upload=order.upload, metadata=metadata, table=order.table, layout=layout)
 
-        return await self._add(
-            self._registry.datasets, {order.upload: file}, [], [order.table], name, metadata, convert
-        )
-
-    async def add_dataset_from(
-        self, source: str, name: str | None, metadata: DatasetMetadata
-    ) -> tuple[Described, bool]:
-        with tempfile.TemporaryFile() as copy:
-            file, settings = cast(BinaryIO, copy), self._settings
-            await asyncio.to_thread(copy_source, source, settings.sources, file, settings.max_upload_bytes)
-            return await self.add_dataset(file, name, metadata)
+        return await self._add(shelf, entry_id, size, {order.upload: file}, [order.table], name, convert)
 
     async def _add(
         self,
         shelf: Shelf[R],
+        entry_id: str,
+        size: int,
         files: dict[str, BinaryIO],
-        file_names: list[str],
         derived_keys: list[str],
         name: str | None,
-        metadata: Metadata,
         build: Callable[[dict[str, Any]], Awaitable[R]],
     ) -> tuple[Described, bool]:
         if name is not None:
             check_name(name)
-        entry_id, size = await asyncio.to_thread(_identify, shelf.kind, list(files.values()), file_names, metadata)
         record, is_new = await asyncio.to_thread(shelf.adopt, entry_id, name), False
         if record is None:
             try:
@@ -84,7 +110,7 @@ class Catalog:
                     await asyncio.to_thread(self._registry.store.write, key, file)
                 now = datetime.now(UTC).isoformat(timespec="seconds")
                 record = await build({"id": entry_id, "first_name": name, "created_at": now, "size_bytes": size})
-                is_new = await asyncio.to_thread(shelf.add, record)
+                is_new = record.id == entry_id and await asyncio.to_thread(shelf.add, record)
             finally:
                 if not is_new:
                     await asyncio.to_thread(self._discard, shelf, entry_id, [*files, *derived_keys])
@@ -112,15 +138,19 @@ class Catalog:
         return await self._scheduler.run(DESCRIBE_FEATURES, (found[0][0].id, found[1][0].id), Ticket())
 
 
-def _identify(kind: str, files: list[BinaryIO], file_names: list[str], metadata: Metadata) -> tuple[str, int]:
+def _digests(files: list[BinaryIO]) -> tuple[list[str], int]:
     digests, size = [], 0
     for file in files:
         file.seek(0)
         digests.append(hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest())
         size += file.seek(0, io.SEEK_END)
         file.seek(0)
+    return digests, size
+
+
+def _identify(kind: str, digests: list[str], file_names: list[str], metadata: Metadata) -> str:
     said = orjson.dumps([digests, file_names, metadata.model_dump(exclude_defaults=True)], option=orjson.OPT_SORT_KEYS)
-    return f"{kind[0]}_{hashlib.sha256(said).hexdigest()[:32]}", size
+    return f"{kind[0]}_{hashlib.sha256(said).hexdigest()[:32]}"
 
 
 def _describe(record: Record, names: dict[str, str], asked_as: str | None) -> Described:

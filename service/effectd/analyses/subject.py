@@ -58,6 +58,9 @@ class Subject:
             return self._features[name].categorical or self._columns[name].kind == "boolean"
         return self._columns[name].kind != "number"
 
+    def _is_plain_date(self, name: str) -> bool:
+        return name not in self._features and self._columns[name].kind == "date"
+
     def most_points(self, name: str, size: int) -> int:
         """A bound on a grid's length."""
         levels = self._features[name].levels if name in self._features else None
@@ -102,7 +105,7 @@ class Subject:
         groups = 1
         if scope.group_by is not None:
             groups = self.most_points(scope.group_by, self.limits.max_groups + 1)
-            if not self.is_categorical(scope.group_by):
+            if not self.is_categorical(scope.group_by) or self._is_plain_date(scope.group_by):
                 groups = min(groups, max(MOST_PLAIN_NUMBERS, scope.group_bins + 1) + 1)
         rows = scope.sample_size or self.dataset.layout.rows
         return Size(rows, min(groups, rows), len(scope.outputs))

@@ -90,8 +90,12 @@ def add_registry_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/datasets", tags=["datasets"], **registration(Dataset))
     async def register_dataset(
         response: Response,
-        file: Annotated[UploadFile | None, File(description="CSV, TSV, gzipped CSV, Parquet or xlsx.")] = None,
-        source: Annotated[str | None, Form(description="Instead of `file`: `<store>:<relative path>`.")] = None,
+        file: Annotated[
+            UploadFile | None, File(description="CSV or TSV (also compressed), Parquet, Feather or a workbook.")
+        ] = None,
+        source: Annotated[
+            str | None, Form(description="Instead of `file`: `<store>:<relative path>` of a file or a Parquet folder.")
+        ] = None,
         name: Name = None,
         metadata: Annotated[str | None, _metadata_field(DatasetMetadata, '{"decimal": ","}')] = None,
     ) -> Described:

@@ -28,7 +28,9 @@ def _many(text: str) -> Any:
 
 def explain(
     model: Annotated[str, typer.Argument(help="An ONNX file, or a registered model's name or id.")],
-    dataset: Annotated[str, typer.Argument(help="A table's file, or a registered dataset's name or id.")],
+    dataset: Annotated[
+        str, typer.Argument(help="A table's file or Parquet folder, or a registered dataset's name or id.")
+    ],
     feature: Annotated[list[str] | None, _many("Default: every feature.")] = None,
     method: Annotated[list[str] | None, _many("pdp (the default), ice, ale, derivative or rhale.")] = None,
     analysis: Annotated[Analysis, typer.Option(help="What to compute.")] = "effects",
@@ -61,7 +63,9 @@ def explain(
     }
     parameters: dict[str, Any] = {name: value for name, value in given.items() if value} | _parameters(parameter or [])
     said = read_metadata(metadata, feature_names), read_metadata(dataset_metadata)
-    is_file = [Path(reference).is_file() for reference in (model, dataset)]
+    is_file = [Path(model).is_file(), Path(dataset).is_file()]
+    # A folder that happens to share a registered dataset's name does not take its place.
+    is_file[1] |= Path(dataset).is_dir() and (is_file[0] or "/" in dataset)
     if url is None and not all(is_file) and (any(is_file) or model.lower().endswith(".onnx")):
         fail(
             f"No file {(model, dataset)[is_file.index(False)]!r}. To mix files with registered names, give --url.",

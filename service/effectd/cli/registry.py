@@ -14,7 +14,7 @@ Kind = Annotated[Literal["model", "dataset"], typer.Argument(help="What it is.")
 def register(
     kind: Kind,
     file: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="An ONNX file, or a CSV, Parquet or xlsx table.")
+        Path, typer.Argument(exists=True, help="An ONNX file, or a table: a file, or a folder of Parquet files.")
     ],
     name: Annotated[str | None, typer.Option(help="Points at this upload from now on.")] = None,
     feature_names: FeatureNames = None,

@@ -2,11 +2,12 @@
 
 import io
 import os
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -14,9 +15,11 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from effectd.client.results import Checks, Drawable, Effects, Interactions, Regions, Summary, Surfaces
+from effectd.errors import EffectdError
 from effectd.schemas.operations import Info, Job, Problem
 from effectd.schemas.registry import Dataset, FeatureInfo, Model, Page
 from effectd.schemas.requests import Center, Format, Method, Scale
+from effectd.tables.folders import data_files, pack, read_chunks, walk
 
 if TYPE_CHECKING:
     import pandas
@@ -27,6 +30,17 @@ Texts = str | Sequence[str]
 Entry = TypeVar("Entry", Model, Dataset)
 R = TypeVar("R", bound=Drawable)
 QUICKEST_POLL, SLOWEST_POLL = 0.05, 0.5
+PARQUET_TYPES = {
+    "string",
+    "boolean",
+    "integer",
+    "floating",
+    "mixed-integer-float",
+    "decimal",
+    "date",
+    "datetime",
+    "datetime64",
+}
 
 
 class ServiceError(Exception):
@@ -35,6 +49,11 @@ class ServiceError(Exception):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem.detail)
         self.status, self.code, self.detail = problem.status, problem.code, problem.detail
+        self._problem = problem
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Problem]]:
+        """Lets it be pickled, and so leave a process pool."""
+        return type(self), (self._problem,)
 
 
 class Options(TypedDict, total=False):
@@ -118,7 +137,7 @@ class Client:
     ) -> Entry:
         with ExitStack() as stack:
             parts: list[Any] = [
-                (field, (field, file) if isinstance(file, bytes) else stack.enter_context(Path(file).open("rb")))
+                (field, (field, file) if isinstance(file, bytes) else stack.enter_context(_open(Path(file))))
                 for field, file in files
             ]
             data = {field: text for field, text in fields.items() if text} | {"metadata": _json(metadata).decode()}
@@ -142,7 +161,7 @@ class Client:
         source: str | None = None,
         **metadata: Any,
     ) -> Dataset:
-        """From a path, bytes, a pandas or polars data frame, or a `source` in the operator's stores."""
+        """From a file, a folder of Parquet files, bytes, a pandas or polars frame, or the operator's `source`."""
         files = (
             []
             if table is None
@@ -253,12 +272,38 @@ def _json(value: object) -> bytes:
     return orjson.dumps(value, default=list, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes]]:
+    """A file as it is, or a folder of Parquet files as one archive."""
+    is_folder = path.is_dir()
+    with tempfile.TemporaryFile() if is_folder else path.open("rb") as file:
+        try:
+            if is_folder:
+                pack(((name, read_chunks(path / name)) for name in data_files(walk(path))), file)
+        except EffectdError as error:
+            problem = Problem(title="Invalid source", status=error.code.status, code=error.code.text, detail=str(error))
+            raise ServiceError(problem) from None
+        yield file
+
+
 def _parquet(frame: Any) -> bytes:
     buffer = io.BytesIO()
     if hasattr(frame, "write_parquet"):
         frame.write_parquet(buffer)
     else:
-        # A column of mixed Python objects has no Parquet type. As text, the service types it like a CSV column.
-        mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype.name == "object"}
-        frame.astype(mixed).rename(columns=str).to_parquet(buffer, index=False)
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+        for name, column in list(frame.items()):
+            frame[name] = _for_parquet(column)
+        frame.to_parquet(buffer, index=False)
     return buffer.getvalue()
+
+
+def _for_parquet(column: "pandas.Series[Any]") -> "pandas.Series[Any]":
+    """Spells as text what Parquet cannot hold: mixed Python objects, and ordered categories other than text."""
+    from pandas.api.types import infer_dtype
+
+    if column.dtype.name == "category":
+        is_plain = not column.cat.ordered and infer_dtype(column.cat.categories) in PARQUET_TYPES
+        return column if is_plain else column.cat.rename_categories(str)
+    return column.astype("string") if infer_dtype(column) not in PARQUET_TYPES else column

@@ -35,6 +35,14 @@ def bind_columns(features: list[Feature], columns: list[str]) -> dict[str, list[
             )
         found.update(dict.fromkeys([name], candidates[0]) if candidates else {})
         absent += [] if candidates else [name]
+    for name in absent:
+        if repeated := [
+            column for column in columns if loose_name(column.rpartition(" (column ")[0]) == loose_name(name)
+        ]:
+            raise EffectdError(
+                Code.COLUMN_MISMATCH,
+                f"The model's feature {name!r} is a duplicate column: {quoted(repeated)}. Rename or remove one.",
+            )
     if absent:
         unused = [column for column in columns if column not in found.values()]
         raise EffectdError(

@@ -7,11 +7,11 @@ import numpy as np
 
 from effectd.arrays import Array, Floats, Mask, level_positions
 from effectd.errors import Code, EffectdError, quoted
-from effectd.models.encoding import Texts, encode_numbers
+from effectd.models.encoding import Texts, encode_numbers, level_numbers
 from effectd.models.recipe import Points
 from effectd.schemas.registry import Feature, FeatureKind
-from effectd.tables.names import as_number, spell
-from effectd.tables.table import MappedColumn
+from effectd.tables.names import spell
+from effectd.tables.table import TableColumn
 from effectd.tables.variables import ALL, Rows, Variable, level_variable
 
 NEEDS_NUMBER = (
@@ -87,7 +87,7 @@ class BoundFeature:
         return self.variable.values(rows)
 
 
-def bind_feature(name: str, feature: Feature, columns: list[MappedColumn]) -> BoundFeature:
+def bind_feature(name: str, feature: Feature, columns: list[TableColumn]) -> BoundFeature:
     column = columns[0]
     if feature.encoding == "one_hot" and (len(columns) > 1 or column.name != name):
         return _bind_one_hot(name, feature, columns)
@@ -96,7 +96,7 @@ def bind_feature(name: str, feature: Feature, columns: list[MappedColumn]) -> Bo
         if not feature.dtype.startswith("float"):
             _require_whole(name, feature, numbers)
         if not feature.categorical and column.kind != "boolean":
-            return BoundFeature(feature, Variable(name, numbers))
+            return BoundFeature(feature, Variable(name, numbers, column=column))
     return _bind_levels(feature, column)
 
 
@@ -111,9 +111,11 @@ def _require_whole(name: str, feature: Feature, numbers: Floats) -> None:
         )
 
 
-def _bind_levels(feature: Feature, column: MappedColumn) -> BoundFeature:
+def _bind_levels(feature: Feature, column: TableColumn) -> BoundFeature:
     known = feature.levels or []
-    variable, positions = level_variable(column, known, ordered=feature.encoding != "value")
+    takes_codes, takes_text = feature.encoding != "value", feature.dtype == "object"
+    missing = [feature.missing_text] if takes_text and feature.accepts_missing else []
+    variable, positions = level_variable(column, known, takes_codes, not (takes_codes or takes_text), missing)
     levels = variable.levels or []
     is_known = np.array([position is not None or feature.levels is None for position in positions] + [True])
     # Known categories that the column lacks are in no row's lookup.
@@ -126,16 +128,16 @@ def _bind_levels(feature: Feature, column: MappedColumn) -> BoundFeature:
             f"It knows {quoted(known)}. Use the labels that it was trained on.",
         )
     labels = [level if position is None else known[position] for level, position in zip(levels, positions, strict=True)]
-    if feature.dtype == "object":
+    if takes_text:
         sent = np.array([*labels, feature.missing_text], object)
-    elif feature.encoding == "value":
-        sent = np.array([*map(as_number, labels), None], np.float64)
+    elif not takes_codes:
+        sent = level_numbers(feature, [*labels, ""])
     else:
         sent = np.array([*positions, None], np.float64)
     return BoundFeature(feature, variable, sent, is_known)
 
 
-def _bind_one_hot(name: str, feature: Feature, columns: list[MappedColumn]) -> BoundFeature:
+def _bind_one_hot(name: str, feature: Feature, columns: list[TableColumn]) -> BoundFeature:
     levels = feature.levels or []
     numbers = [column.numbers(NEEDS_NUMBER) for column in columns]
     has_base, invalid, gap = len(levels) > len(columns), len(levels), len(levels) + 1

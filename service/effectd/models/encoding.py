@@ -1,12 +1,14 @@
 """Turns a feature's values into what the model's inputs take."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from effectd.arrays import Array, Floats, Indices
+from effectd.arrays import Array, Indices
 from effectd.models.recipe import Columns, Points
 from effectd.schemas.registry import Feature
+from effectd.tables.names import exact_number
 
 
 class Texts(np.ndarray[Any, np.dtype[np.object_]]):
@@ -22,7 +24,7 @@ class Texts(np.ndarray[Any, np.dtype[np.object_]]):
         return texts
 
 
-def encode_numbers(feature: Feature, numbers: Floats) -> Points:
+def encode_numbers(feature: Feature, numbers: Array) -> Points:
     """For a code or one-hot feature, the numbers are positions in its levels."""
     if feature.encoding == "one_hot":
         hot = [np.where(np.isnan(numbers), np.nan, numbers == position) for position in range(len(feature.slots))]
@@ -30,11 +32,25 @@ def encode_numbers(feature: Feature, numbers: Floats) -> Points:
     return {feature.slots[0]: numbers.astype(feature.dtype)}
 
 
+def level_numbers(feature: Feature, labels: Iterable[str]) -> Array:
+    """The numbers that the labels spell, for a feature that takes its categories as numbers.
+
+    Integer codes never pass through a float, which would change those above 2^53.
+    """
+    numbers = map(exact_number, labels)
+    if "int" not in feature.dtype:
+        return np.array(list(numbers), np.float64)
+    limits = np.iinfo(feature.dtype)
+    return np.array([min(max(int(number or 0), limits.min), limits.max) for number in numbers], feature.dtype)
+
+
 def encode_known_levels(feature: Feature, positions: Array) -> Points:
     levels = feature.levels or []
     if feature.dtype == "object":
         return {feature.slots[0]: np.array(levels or ["a"], object)[positions]}
-    numbers = np.array(levels, np.float64) if feature.encoding == "value" else np.arange(len(levels), dtype=np.float64)
+    numbers = (
+        level_numbers(feature, levels) if feature.encoding == "value" else np.arange(len(levels), dtype=np.float64)
+    )
     return encode_numbers(feature, numbers[positions])
 
 

@@ -1,7 +1,10 @@
 """What users say about a model or dataset when they register it, and what they are told back."""
 
 import codecs
+import re
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -9,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from effectd.errors import quoted
 
 FeatureKind = Literal["numeric", "categorical"]
-ColumnKind = Literal["number", "boolean", "text"]
+ColumnKind = Literal["number", "boolean", "text", "date"]
 
 
 def _distinct(values: list[str]) -> list[str]:
@@ -24,6 +27,14 @@ def _text_encoding(name: str) -> str:
         return codecs.lookup(name).name
     except LookupError:
         raise ValueError(f"{name!r} is no text encoding; try 'utf-8' or 'cp1252'") from None
+
+
+def _date_pattern(pattern: str) -> str:
+    example = datetime(2001, 2, 3, tzinfo=UTC)
+    with suppress(ValueError, re.error):
+        if datetime.strptime(example.strftime(pattern), pattern).year == example.year:
+            return pattern
+    raise ValueError(f"{pattern!r} is no strptime pattern with a year; try '%d/%m/%Y'")
 
 
 Label = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
@@ -60,6 +71,13 @@ class DatasetMetadata(Metadata):
     sheet: Annotated[int, Field(ge=0, le=100_000)] | str | None = Field(
         None, description="A workbook's sheet: its name, or its position from 0."
     )
+    missing_values: list[Label] = Field([], max_length=100, description="Further spellings of a missing value.")
+    percent: Literal["fraction", "points"] | None = Field(None, description="Whether the text 12% is 0.12 or 12.")
+    date_format: Annotated[str, Field(max_length=100), AfterValidator(_date_pattern)] | None = Field(
+        None, description="A strptime pattern for dates that are written as text.", examples=["%d/%m/%Y"]
+    )
+    totals: bool | None = Field(None, description="Whether the last row is a total. Default: judged by its numbers.")
+    sample_rows: int | None = Field(None, ge=1, description="Keep a seeded, even draw of this many rows.")
 
 
 class Feature(BaseModel):

@@ -6,7 +6,8 @@ from effectd.models.recipe import Recipe
 from effectd.schemas.registry import DatasetMetadata, ModelMetadata
 from effectd.tables.table import TableLayout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 says more about each column of a table. Records in format 1 are read as they are, and never rewritten."""
 
 
 class Record(BaseModel):
@@ -15,7 +16,7 @@ class Record(BaseModel):
     created_at: str
     size_bytes: int
     upload: str
-    """The key of the file as it was uploaded."""
+    """The key of the file as it was uploaded. For a sample of a `source`, it holds only the list of files."""
 
     def blobs(self) -> list[str]:
         return [self.upload]

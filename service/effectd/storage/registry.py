@@ -150,7 +150,10 @@ class Registry:
         if not self.store.exists(FORMAT_KEY):
             self.store.write(FORMAT_KEY, orjson.dumps({"version": FORMAT_VERSION}), replace=False)
         version = orjson.loads(self.store.read(FORMAT_KEY) or b"{}").get("version")
-        if version != FORMAT_VERSION:
+        if version == 1:
+            # Its records stay as they are. The mark keeps an earlier release from misreading new ones.
+            self.store.write(FORMAT_KEY, orjson.dumps({"version": FORMAT_VERSION}))
+        elif version != FORMAT_VERSION:
             raise EffectdError(
                 Code.STORAGE_UNAVAILABLE,
                 f"The storage has format {version}, and this effectd reads format {FORMAT_VERSION}. Upgrade effectd.",

@@ -1,1 +1,1 @@
-"""Files to typed columns, and rows picked by conditions on them."""
+"""Tables on disk or in memory, their columns as numbers, dates or levels, and filters on their rows."""

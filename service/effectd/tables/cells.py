@@ -1,177 +1,209 @@
-"""Gives a column its type, from all of its cells."""
+"""Describes a column's cells without changing them: their kind, which are missing, and their reading as numbers."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from decimal import Decimal
+from numbers import Real
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from effectd.arrays import Array, Floats, Mask
-from effectd.schemas.registry import Column, ColumnKind
-from effectd.tables.names import GAP_WORDS, TRUTH_WORDS, spell
-from effectd.tables.table import Cells
+from effectd.arrays import Array, Floats
+from effectd.schemas.registry import Column, ColumnKind, DatasetMetadata
+from effectd.tables.dates import read_dates
+from effectd.tables.names import LARGEST_EXACT, TRUTH_WORDS, as_number, spell
+from effectd.tables.numbers import NumberStyle, Unreadable, read_numbers
 
-MOST_SPELLINGS = 4096
-Arrow = Any
-
-
-def _number_pattern(decimal: str, thousands: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '\x{{a0}}\x{{202f}}]\d{{3}})+)"
-    return rf"(?i)^[-+\x{{2212}}]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
-
-
-PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-UNCLEAR = r"^[-+]?([1-9]\d{0,2}[.,]\d{3}|\d+)$"
-LEADING_ZERO = r"^0\d+$"
-LARGEST_EXACT = 2**53
-
-
-def _matches(texts: Arrow, pattern: str) -> Mask:
-    return np.asarray(pc.match_substring_regex(texts, pattern), bool)
-
-
-def _all_match(texts: Arrow, pattern: str) -> bool:
-    return bool(_matches(texts[:256], pattern).all() and _matches(texts, pattern).all())
-
-
-def _trimmed(cells: Arrow) -> Arrow:
-    return pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
-
-
-def _are_gaps(texts: Arrow) -> Arrow:
-    return pc.is_in(pc.ascii_lower(texts), pa.array(sorted(GAP_WORDS), pa.large_string()))
-
-
-def _parse(texts: Arrow, decimal: str) -> Floats | None:
-    """The texts as numbers with this decimal mark, if they all are."""
-    if not _all_match(texts[:256], PATTERNS[decimal]):
-        return None
-    if decimal == ".":
-        try:
-            return np.asarray(texts.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            pass  # Thousands separators, or text.
-    if not _all_match(texts, PATTERNS[decimal]):
-        return None
-    bare = pc.replace_substring_regex(pc.replace_substring(texts, "−", "-"), rf"[^-+\w{decimal}]", "")
-    return np.asarray(pc.replace_substring(bare, ",", ".").cast(pa.float64()))
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+MISSING_WORDS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "null", "\\n", *SPREADSHEET_ERRORS})
+NO_VALUE_WORDS = MISSING_WORDS | {"none", "nat"}
+"""Missing among numbers or dates. Among labels, "None" is a category like any other."""
+FEW_LEVELS = 24
+DATES_TRIED = 100
 
 
 @dataclass(frozen=True)
-class TextColumn:
-    """A column of text as its distinct values, which is all that typing needs to read."""
+class Conventions:
+    """What holds for all of a table's columns. The defaults are those of a file with types of its own."""
 
-    name: str
-    codes: Array
-    labels: Arrow
-    gaps: Mask
-
-    @classmethod
-    def of(cls, name: str, cells: Arrow) -> "TextColumn":
-        encoded = _trimmed(cells).combine_chunks().dictionary_encode()
-        return cls(
-            name, np.asarray(encoded.indices), encoded.dictionary, np.asarray(_are_gaps(encoded.dictionary), bool)
-        )
+    metadata: DatasetMetadata = field(default_factory=DatasetMetadata)
+    delimiter: str | None = None
+    """Set for a text file, whose cells have no type."""
+    padded: bool = False
+    """Whether spaces around a cell are layout, and no part of its label."""
+    point_is_usual: bool = False
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    """Where a row stands in the user's file."""
 
     @property
-    def values(self) -> Arrow:
-        return self.labels.filter(pa.array(~self.gaps)) if self.gaps.any() else self.labels
+    def own_missing_words(self) -> set[str]:
+        return {word.strip().lower() for word in self.metadata.missing_values}
 
-    def is_unclear(self) -> bool:
-        """True if it reads differently with each decimal mark, as 1.234 does."""
-        values = self.values
-        return _all_match(values, UNCLEAR) and bool(_matches(values, "[.,]").any())
-
-    def marks(self) -> set[str]:
-        return {mark for mark in ".," if pc.any(pc.match_substring(self.values, mark)).as_py()}
-
-    def mixes_marks(self) -> bool:
-        """True for 1.250 beside 3,5: it fits a pattern, but no cell shows that either mark parts thousands."""
-        values = self.values
-        return (
-            any(_all_match(values[:256], pattern) for pattern in PATTERNS.values())
-            and len(self.marks()) == 2
-            and any(_all_match(values, pattern) for pattern in PATTERNS.values())
-            and not _matches(values, "[.,].*[.,]").any()
-        )
-
-    def typed(self, marks: str, place: Callable[[int], str]) -> tuple[Cells, str | None]:
-        """Reads it with the first decimal mark that fits. Also gives that mark, if the cells show it."""
-        values = self.values
-        if 0 < len(values) <= 8 and all(word.lower() in TRUTH_WORDS for word in values.to_pylist()):
-            return self._cells("boolean", np.array([TRUTH_WORDS[word.lower()] for word in values.to_pylist()])), None
-        for mark in marks:
-            if (numbers := _parse(values, mark)) is not None:
-                # Codes such as 007 are text, which a model may still take as numbers.
-                is_code = bool(_matches(values.filter(pc.starts_with(values, "0")), LEADING_ZERO).any())
-                # So are ids too long for a float to tell apart.
-                is_code |= bool(np.abs(numbers).max(initial=0) >= LARGEST_EXACT) and _all_match(values, r"^-?\d+$")
-                shown = mark if pc.any(pc.match_substring(values, mark)).as_py() else None
-                return self._cells("text" if is_code else "number", numbers), shown
-        return self._cells("text", None, self._why_not_numeric(marks, place)), None
-
-    def _why_not_numeric(self, marks: str, place: Callable[[int], str]) -> str:
-        if not marks:
-            example = self.values.filter(pa.array(_matches(self.values, f"[{min(self.marks())}]")))[0].as_py()
-            return (
-                f"has {example!r}, whose mark may part decimals or thousands (set `decimal` in the dataset's "
-                "metadata to '.' or ',')"
-            )
-        misfits = min((~_matches(self.labels, PATTERNS[mark]) & ~self.gaps for mark in marks), key=np.count_nonzero)
-        row = int(np.argmax(misfits[self.codes]))
-        return f"has the text {self.labels[int(self.codes[row])].as_py()[:80]!r} in {place(row)}"
-
-    def _cells(self, kind: ColumnKind, numbers: Floats | None, not_numeric: str | None = None) -> Cells:
-        missing, distinct = int(self.gaps[self.codes].sum()), int((~self.gaps).sum())
-        column = Column(name=self.name, kind=kind, missing=missing, distinct=distinct)
-        if numbers is None:
-            return Cells(column, None, self.codes, self.labels.to_pylist(), not_numeric)
-        by_label = np.full(len(self.labels), np.nan)
-        by_label[~self.gaps] = numbers
-        if kind == "number" and len(self.labels) > MOST_SPELLINGS:
-            return Cells(column, by_label[self.codes])
-        labels = self.labels.to_pylist()
-        if kind != "text":
-            # The numbers' own spelling is kept where it is plain, as a model may know '1.50' or 'True'.
-            labels = [
-                label if gap or "," not in label else spell(number)
-                for label, gap, number in zip(labels, self.gaps, by_label, strict=True)
-            ]
-        return Cells(column, by_label[self.codes], self.codes, labels)
+    def without_missing(self, numbers: Floats) -> Floats:
+        """With NaN for each number that `missing_values` lists."""
+        listed = [number for number in map(as_number, self.metadata.missing_values) if number is not None]
+        return np.where(np.isin(numbers, listed), np.nan, numbers) if listed else numbers
 
 
-def _number_cells(name: str, numbers: Floats) -> Cells:
+class ColumnFacts(Column):
+    """What is known about a column besides its arrays. The defaults are those of storage format 1."""
+
+    not_numeric: str | None = None
+    """Why it has no numbers, and what would settle that."""
+    missing_labels: list[int] | None = None
+    """The positions of the labels that mean a missing value. Format 1 knew them by their words."""
+    padded: bool = False
+    ordered: bool = False
+    """Whether the order of its labels has a meaning."""
+    precision: str = "float64"
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as numbers [rows], as labels and each row's position among them [rows], or as both."""
+
+    facts: ColumnFacts
+    numbers: Floats | None = None
+    codes: Array | None = None
+    labels: list[str] | None = None
+
+
+def number_cells(name: str, numbers: Floats, conventions: Conventions, precision: str = "float64") -> Cells:
+    """From numbers that need no reading, with NaN where one is missing."""
+    numbers = conventions.without_missing(numbers)
     known = np.sort(numbers[~np.isnan(numbers)])
-    distinct = np.count_nonzero(known[1:] != known[:-1]) + bool(len(known))
-    return Cells(Column(name=name, kind="number", missing=len(numbers) - len(known), distinct=int(distinct)), numbers)
+    distinct = int(np.count_nonzero(known[1:] != known[:-1])) + bool(len(known))
+    missing = len(numbers) - len(known)
+    return Cells(
+        ColumnFacts(name=name, kind="number", missing=missing, distinct=distinct, precision=precision), numbers
+    )
 
 
-def measured_cells(name: str, cells: Arrow) -> Cells | None:
-    """Text of many distinct numbers with decimal points, which is not worth listing as labels first."""
-    head = _trimmed(cells[: 2 * MOST_SPELLINGS]).unique()
-    if len(head) <= MOST_SPELLINGS or not (_matches(head, r"\d\.\d") & ~_matches(head, UNCLEAR)).any():
-        return None
-    texts = _trimmed(cells)
+def text_cells(
+    name: str,
+    codes: Array,
+    labels: list[str],
+    conventions: Conventions,
+    kind: ColumnKind = "text",
+    typed: Mapping[int, float] | None = None,
+) -> Cells:
+    """From distinct labels and each row's position among them.
+
+    `kind` is the file's own type for the column. `typed` gives, by position, the labels that spell a typed number,
+    with NaN for the one that stands for no value.
+    """
+    metadata, typed, is_untyped = conventions.metadata, typed or {}, conventions.delimiter is not None
+    texts, own_words = list(map(str.strip, labels)), conventions.own_missing_words
+    words = NO_VALUE_WORDS | own_words
+    is_empty = np.fromiter(map(words.__contains__, map(str.lower, texts)), bool, len(texts))
+    by_label: Floats | None = None
+    to_read = ~is_empty
+    to_read[list(typed)] = False
+    values = texts if to_read.all() else np.array(texts, object)[to_read].tolist()
+    is_boolean = bool(values) and all(value.lower() in TRUTH_WORDS for value in values)
+    style, not_numeric = NumberStyle(metadata.decimal, metadata.percent, conventions.point_is_usual), None
     try:
-        return _number_cells(name, np.asarray(pc.if_else(_are_gaps(texts), "nan", texts).cast(pa.float64())))
-    except pa.ArrowInvalid:
-        return None
+        read = [TRUTH_WORDS[value.lower()] for value in values] if is_boolean else read_numbers(values, style)
+        by_label = np.full(len(texts), np.nan)
+        by_label[list(typed)], by_label[to_read] = list(typed.values()), read
+        by_label = conventions.without_missing(by_label)
+    except Unreadable as problem:
+        not_numeric = problem.reason(conventions.place(int(np.argmax(codes == texts.index(problem.text)))))
+
+    date_format = metadata.date_format if kind != "date" or not all(map(_is_iso, values[:DATES_TRIED])) else None
+    if is_untyped and is_boolean:
+        kind = "boolean"
+    elif is_untyped and date_format and values and _fits(values[0], date_format) and _are_dates(values, date_format):
+        kind = "date"
+    elif by_label is not None and (is_untyped or kind == "number"):
+        kind = "text" if _are_codes(texts, by_label, conventions) else "number"
+    elif is_untyped or kind in ("date", "number"):
+        kind = "date" if values and _are_dates(values, date_format) else "text"
+
+    if kind in ("number", "boolean") and by_label is not None:
+        missing = np.flatnonzero(np.isnan(by_label)).tolist()
+    else:
+        words = words if kind == "date" else (MISSING_WORDS if is_untyped else frozenset()) | own_words
+        missing = [at for at in np.flatnonzero(is_empty).tolist() if texts[at].lower() in words or at in typed]
+    facts = ColumnFacts(
+        name=name,
+        kind=kind,
+        missing=int(np.isin(codes, missing).sum()) if missing else 0,
+        distinct=len(labels) - len(missing),
+        not_numeric=not_numeric,
+        missing_labels=missing,
+        padded=conventions.padded,
+        date_format=date_format,
+    )
+    return Cells(facts, None if by_label is None else by_label[codes], codes, labels)
 
 
-def typed_cells(name: str, cells: Arrow) -> Cells | None:
-    """A Parquet column that needs no parsing, or None if it is read as text."""
-    kind = cells.type
-    if pa.types.is_boolean(kind):
-        return None
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        numbers = np.asarray(cells.cast(pa.float64(), safe=False), np.float64)
-        is_id = pa.types.is_integer(kind) and bool((np.abs(numbers) >= LARGEST_EXACT).any())
-        return None if is_id else _number_cells(name, numbers)
+def _is_iso(text: str) -> bool:
+    return _fits(text[:10], "%Y-%m-%d")
+
+
+def _fits(text: str, date_format: str) -> bool:
     try:
-        cells.cast(pa.large_string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        column = Column(name=name, kind="text", missing=len(cells), distinct=0)
-        return Cells(column, None, np.zeros(len(cells), np.int32), [""], "holds nested or binary values")
-    return None
+        return bool(datetime.strptime(text, date_format))
+    except ValueError:
+        return False
+
+
+def _are_dates(texts: list[str], date_format: str | None) -> bool:
+    """Judges by a spread of the texts. All are read when a filter or a group needs their dates."""
+    try:
+        return bool(len(read_dates(texts[:: len(texts) // DATES_TRIED + 1], date_format)))
+    except Unreadable as problem:
+        return problem.is_unclear
+
+
+def _are_codes(texts: list[str], numbers: Floats, conventions: Conventions) -> bool:
+    """Whether the spelling says more than the numbers do. Such a column is text, with numbers for a model's sake."""
+    joined = "\n{}\n".format("\n".join(texts))
+    if re.search(r"\n0\d+\n", joined):
+        return True
+    if (np.abs(numbers[np.isfinite(numbers)]) >= LARGEST_EXACT).any() and not re.search(r"\d[.,eE]", joined):
+        return True
+    if len(texts) > FEW_LEVELS or conventions.metadata.decimal == ",":
+        return False
+    fractions = {text: number for text, number in zip(texts, numbers.tolist(), strict=True) if number % 1 > 0}
+    # The versions 1.1 and 1.10, or the list "1,2" in a file that has no use for decimal commas.
+    are_lists = conventions.delimiter == "," and any(re.fullmatch(r"\d+,\d+", text) for text in fractions)
+    return are_lists or len(set(fractions.values())) < len(fractions)
+
+
+def spell_cell(value: object) -> str:
+    """A typed value as text: '' for none, ISO 8601 for a date."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    return spell(value) if isinstance(value, float) else str(value)
+
+
+def value_cells(name: str, values: Sequence[object], conventions: Conventions) -> Cells:
+    """From Python values of any mix of types, with None or NaN where one is missing."""
+    types = set(map(type, values)) - {type(None)}
+    if types <= {float, int} and all(abs(value) < LARGEST_EXACT for value in values if isinstance(value, int)):
+        return number_cells(name, np.array(values, np.float64), conventions)
+    positions: dict[tuple[str, bool], int] = {}
+    typed: dict[int, float] = {}
+    codes = np.empty(len(values), np.int32)
+    for row, value in enumerate(values):
+        label = spell_cell(value)
+        is_typed = not isinstance(value, str) and (not label or isinstance(value, Real | Decimal | np.bool_))
+        codes[row] = position = positions.setdefault((label, is_typed), len(positions))
+        if is_typed:
+            typed[position] = TRUTH_WORDS[label] if label in TRUTH_WORDS else float(label or "nan")
+    kind: ColumnKind = "text"
+    if any(issubclass(own, date) for own in types):
+        kind = "date"
+    elif all(label in TRUTH_WORDS for label, _ in positions if label) and str not in types:
+        kind = "boolean"
+    elif not np.isnan(list(typed.values())).all():
+        kind = "number"
+    return text_cells(name, codes, [label for label, _ in positions], conventions, kind, typed)

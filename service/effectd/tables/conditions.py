@@ -9,7 +9,8 @@ from typing import Any, cast
 
 from effectd.errors import Code, EffectdError
 from effectd.schemas.results import Operator
-from effectd.tables.names import NameIndex, as_number, spell
+from effectd.tables.dates import ISO_DATE
+from effectd.tables.names import NameIndex, as_number, exact_number, spell
 
 ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -27,7 +28,7 @@ _USAGE = 'Write conditions like age>=30, city==Paris, city in ["Paris","Rome"] o
 
 @dataclass(frozen=True)
 class Rule:
-    """A gap meets no comparison, unless `or_missing` is set."""
+    """A condition on one column. A missing value meets no comparison, unless `or_missing` is set."""
 
     column: str
     op: Operator
@@ -49,6 +50,11 @@ class Rule:
         return f"{column}{self.op}{_quote(self.values[0])}{suffix}"
 
 
+def as_bound(text: str) -> float | None:
+    """The number in a rule, which may be infinite, or None if the text is no number."""
+    return float(text) if text.lower() in ("inf", "-inf") else exact_number(text)
+
+
 def _quote(text: str) -> str:
     plain = _PLAIN.fullmatch(text) and not text.lower().endswith("missing")
     is_number = as_number(text) is not None and text == text.strip()
@@ -56,6 +62,7 @@ def _quote(text: str) -> str:
 
 
 def parse_rule(text: str, columns: NameIndex) -> Rule:
+    """Reads a filter such as `age>=30`, whose column must be one of `columns`."""
     rest = text.strip()
     or_missing = rest.lower().endswith(_OR_MISSING)
     column, found = _split(rest[: -len(_OR_MISSING)].rstrip() if or_missing else rest, columns)
@@ -67,8 +74,8 @@ def parse_rule(text: str, columns: NameIndex) -> Rule:
     if op in ("is missing", "is not missing"):
         return Rule(column, op, (), or_missing)
     values = _read_values(text, value, several=op in ("in", "not in"))
-    if op in ORDERINGS and as_number(values[0]) is None:
-        raise _invalid(text, f"{op} needs a number")
+    if op in ORDERINGS and as_bound(values[0]) is None and not ISO_DATE.fullmatch(values[0]):
+        raise _invalid(text, f"{op} needs a number, or a date written as 2026-02-10")
     return Rule(column, op, values, or_missing)
 
 

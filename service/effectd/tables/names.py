@@ -5,11 +5,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from numbers import Integral
 
 from effectd.errors import Code, EffectdError, suggestion
 
-# Not "none": real tables use it as a category.
-GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})
+LARGEST_EXACT = 2**53
+"""From here on, a float cannot tell whole numbers apart."""
 TRUTH_WORDS = {"false": 0.0, "true": 1.0}
 
 
@@ -49,13 +51,19 @@ def as_number(text: str) -> float | None:
     return number if math.isfinite(number) and "_" not in text else None
 
 
+def exact_number(text: str) -> float | None:
+    """As `as_number`, but a whole number too long for a float is an int with all of its digits."""
+    number = as_number(text)
+    return int(Decimal(text)) if number and abs(number) >= LARGEST_EXACT and "e" not in text.lower() else number
+
+
 def spell(number: float) -> str:
-    """The shortest text that reads back as the number."""
-    return repr(float(number) + 0.0).removesuffix(".0")
+    """The shortest text that reads back as the number. An integer keeps all of its digits."""
+    return str(int(number)) if isinstance(number, Integral) else repr(float(number) + 0.0).removesuffix(".0")
 
 
 def natural_order(label: str) -> tuple[bool, float, str]:
-    number = as_number(label)
+    number = exact_number(label)
     return number is None, number or 0.0, loose_label(label)
 
 
@@ -67,14 +75,17 @@ class LabelIndex:
         self._loose: dict[str | float | None, list[int]] = defaultdict(list)
         for position, label in enumerate(labels):
             self._loose[loose_label(label)].append(position)
-            if (number := as_number(label)) is not None:
+            if (number := exact_number(label)) is not None:
                 self._loose[number].append(position)
+
+    def __contains__(self, text: str) -> bool:
+        return text in self._exact
 
     def find_all(self, text: str, number: float | None = None) -> list[int]:
         if text in self._exact:
             return [self._exact[text]]
         found = self._loose.get(loose_label(text))
-        return found or self._loose.get(as_number(text) if number is None else number, [])
+        return found or self._loose.get(exact_number(text) if number is None else number, [])
 
     def find(self, text: str, number: float | None = None) -> int | None:
         found = self.find_all(text, number)

@@ -14,8 +14,10 @@ from effectd.models.bound import BoundFeature
 from effectd.models.graph import invalid_model
 from effectd.models.recipe import Recipe
 from effectd.schemas.registry import FeatureInfo
-from effectd.tables.reading import convert
-from effectd.tables.table import TableLayout
+from effectd.storage.sources import Source
+from effectd.tables.ingest.raw import Ingest
+from effectd.tables.ingest.reading import convert
+from effectd.tables.table import Table, TableLayout
 from effectd.tasks.workspace import workspace
 from effectd.workers.messages import DatasetUpload, ModelUpload
 
@@ -33,14 +35,19 @@ def inspect_model(order: ModelUpload) -> Recipe:
 
 
 def convert_dataset(order: DatasetUpload) -> TableLayout:
-    store = workspace().registry.store
+    store, settings = workspace().registry.store, workspace().settings
     _remove_abandoned_scratch()
-    with (
-        tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-") as scratch,
-        store.local_file(order.upload) as source,
-    ):
-        target = Path(scratch, "table")
-        layout = convert(source, target, Path(scratch), order.metadata, workspace().settings)
+    with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-") as scratch:
+        ingest = Ingest(order.metadata, settings, Path(scratch), [], unpacks_freely=order.source is not None)
+        if order.source is None:
+            with store.local_file(order.upload) as upload:
+                target, layout = convert(upload, ingest)
+        else:
+            source = Source(order.source, settings.sources)
+            files = source.local_files(ingest.scratch)
+            target, layout = convert(dict(files)[""] if "" in source.files else files, ingest)
+        if order.earlier and (earlier := workspace().table(order.earlier)).reads_as(Table.open(target, layout)):
+            return earlier.layout
         with target.open("rb") as file:
             store.write(order.table, file)
     return layout

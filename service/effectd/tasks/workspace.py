@@ -62,12 +62,12 @@ class Workspace:
                     cache.clear()
         return self._models[model_id][0]
 
-    def _table(self, dataset_id: str) -> Table:
+    def table(self, dataset_id: str) -> Table:
         if dataset_id not in self._tables:
             record = _current(self.registry.datasets, dataset_id)
             try:
                 with self.registry.store.local_file(record.table) as path:
-                    self._tables[dataset_id] = Table(path, record.layout.rows, record.layout.columns)
+                    self._tables[dataset_id] = Table.open(path, record.layout)
             except FileNotFoundError:
                 raise self.registry.datasets.missing(dataset_id) from None
         return self._tables[dataset_id]
@@ -75,7 +75,7 @@ class Workspace:
     def pairing(self, model_id: str, dataset_id: str) -> Pairing:
         model = self._model(model_id)
         if (pairing := self._pairings.get((model_id, dataset_id))) is None:
-            pairing = self._pairings[model_id, dataset_id] = Pairing(model, self._table(dataset_id))
+            pairing = self._pairings[model_id, dataset_id] = Pairing(model, self.table(dataset_id))
         return pairing
 
     def selection(self, scope: Scope, screen: Screen) -> Selection:

@@ -171,6 +171,10 @@ class DatasetUpload:
     upload: str
     table: str
     metadata: DatasetMetadata
+    source: str | None = None
+    """Read in place of the upload: a source that is sampled where it lies."""
+    earlier: str | None = None
+    """The id of the same file in storage format 1. If both read alike, the answer is that one's layout."""
 
 
 @dataclass(frozen=True)
