@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from effectd.storage.registry import Registry
 from effectd.storage.stores import DirectoryStore
+from tests.api import registries
 from tests.support.graphs import formula
 from tests.support.oracle import assert_problem
 from tests.support.processes import Process, Service, environment
@@ -107,7 +109,39 @@ def test_the_stored_fixture_opens_whole(tmp_path):
         uploads = [
             path.read_bytes() for path in service.storage.glob("blobs/*") if path.read_bytes().startswith(b"a;b")
         ]
-        assert service.upload("dataset", uploads[0]).status_code == 200
+        blobs, again = set(service.storage.glob("blobs/*")), service.upload("dataset", uploads[0], "again")
+        assert (again.status_code, again.json()["id"]) == (200, "d_efea05a40740a76e390ee1ebb45a15cd")
+        assert sorted(again.json()["names"]) == ["again", "rows"] and set(service.storage.glob("blobs/*")) == blobs
+
+
+def grouped(service, dataset, **parameters):
+    effects = service.effects({"model": "sum", "dataset": dataset}, feature="a", grid=[0], **parameters)
+    return {effect["group"]: effect["values"][0] for effect in effects}
+
+
+def test_a_file_that_format_1_misread_gets_a_new_id_and_the_old_one_keeps_its_values(tmp_path):
+    """The release wrote this registry from `registries.MISREAD`, and took its total for a row."""
+    shutil.copytree(Path(__file__).parent / "registry-format-1-misread", tmp_path / "storage")
+    with Service(tmp_path, workers=1) as service:
+        old = service.http.get("/v1/datasets/rows").json()["id"]
+        assert grouped(service, old, filter="day>=2026-02-01") == {None: (8448 + 3313) / 2}
+        first, again = (service.upload("dataset", registries.MISREAD, "rows") for _ in range(2))
+        assert (first.status_code, again.status_code) == (201, 200) and old != first.json()["id"] == again.json()["id"]
+        assert (grouped(service, "rows"), grouped(service, old)) == ({None: 15219 / 3}, {None: 15219 / 2})
+        assert json.loads((service.storage / "format.json").read_text()) == {"version": 2}
+
+
+def test_the_stored_fixture_in_format_2_opens_whole(tmp_path):
+    """`python -m tests.api.registries FOLDER` wrote it. Once it is released, never rewrite it."""
+    shutil.copytree(Path(__file__).parent / "registry-format-2", tmp_path / "storage")
+    with Service(tmp_path, workers=1) as service:
+        assert grouped(service, "text", group_by="town") == {"007": 0.5, "Zürich": 0.12, "(missing)": 0.07}
+        assert grouped(service, "text", filter="day>2026-03-31") == {None: 0.12}
+        assert list(grouped(service, "typed", group_by="size").items()) == [("small", 2), ("large", 1)]
+        assert grouped(service, "typed", group_by="region") == {"NA": 1, "(missing)": 2}
+        assert grouped(service, "typed", filter=["rate<=0.2", "day==2026-02-10"]) == {None: 1}
+        again = service.upload("dataset", registries.TEXT, **registries.TEXT_METADATA)
+        assert (again.status_code, again.json()["names"]) == (200, ["text"])
 
 
 def test_a_newer_format_is_left_alone(tmp_path):

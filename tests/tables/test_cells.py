@@ -215,7 +215,7 @@ def test_the_client_keeps_types_order_and_a_named_index(service):
             "size": pd.Categorical(["large", "small", "medium"], sizes, ordered=True),
             "band": pd.cut([15, 5, 7], [0, 9, 10, 20]),
             "rank": pd.Categorical([1, 3, 2], [3, 2, 1], ordered=True),
-            "region": pd.Series(["NA", "EU", None], dtype=object),
+            "region": np.array(["NA", "EU", None], object),
             "day": [date(2026, 1, 5)] * 3,
             "flag": [True, None, False],
         },
@@ -256,14 +256,14 @@ def test_a_table_in_memory_has_the_same_columns():
         }
     )
     assert table.rows == 3
-    assert [column.kind for column in table.columns.values()] == "number text number boolean date text number".split()
+    assert " ".join(column.kind for column in table.columns.values()) == "number text number boolean date text number"
     np.testing.assert_array_equal(table.columns["mixed"].numbers("it is a test"), [1, 2.5, np.nan])
     assert plain_variable(table.columns["text"]).levels == ["a ", "NA"]
     rules = {"n>1": 2, "text is missing": 1, "flag==false": 2, "day>2026-02-01": 1, f"id=={2**53 + 1}": 1}
     for text, row in rules.items():
         rule = parse_rule(text, NameIndex(table.columns))
         assert np.flatnonzero(plain_variable(table.columns[rule.column]).meets(rule, ALL)).tolist() == [row]
-    with pytest.raises(EffectdError, match="'NA'|'a'"):
+    with pytest.raises(EffectdError, match="'a' in row 3"):
         table.columns["text"].numbers("it is a test")
     with pytest.raises(EffectdError, match="same number"):
         Table.from_values({"a": [1], "b": [1, 2]})

@@ -280,6 +280,7 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
         try:
             if is_folder:
                 pack(((name, read_chunks(path / name)) for name in data_files(walk(path))), file)
+                file.flush()
         except EffectdError as error:
             problem = Problem(title="Invalid source", status=error.code.status, code=error.code.text, detail=str(error))
             raise ServiceError(problem) from None

@@ -90,7 +90,7 @@ def _standardise_quotes(path: Path, delimiter: str, start: str) -> None:
     mark = re.escape(delimiter)
     if _escapes_quotes(path, delimiter):
         pattern, replacement = r'\\(\\)|\\(")', r"\1\2\2"
-    elif delimiter != " " and any(re.findall(rf'"[^"]*"|{mark}( +)(?="[^"]*" *[{mark}\n])', start)):
+    elif delimiter != " " and any(re.findall(rf'"[^"]*"|{mark}( +)(?=(?:"[^"]*")+ *[{mark}\n])', start)):
         pattern, replacement = rf'("[^"]*")|(?<={mark}) +(?=")', r"\1"
     else:
         return
