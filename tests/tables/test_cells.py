@@ -17,7 +17,7 @@ from effectd.tables.conditions import parse_rule
 from effectd.tables.names import NameIndex
 from effectd.tables.table import Table
 from effectd.tables.variables import ALL, plain_variable
-from tests.support.graphs import formula, model_of, tensor
+from tests.support.graphs import formula, from_text, model_of, tensor
 from tests.support.oracle import assert_problem
 
 FORMS = ["to_csv", "to_parquet", "to_feather", "to_excel"]
@@ -51,8 +51,8 @@ def rows(service, table, rule, **metadata):
 
 @pytest.mark.parametrize("form", FORMS[1:])
 def test_typed_text_is_not_typed_again(service, form):
-    table = saved(form, k=["1.10", "NA", None, "1.1", "a ", "a"], n=["1.5", "NA", "2.5", "3", None, "4"])
-    expected = [("1.1", [3]), ("1.10", [0]), ("a", [5]), ("a ", [4]), ("NA", [1]), ("(missing)", [2])]
+    table = saved(form, k=["1.10", "NA", None, "1.1", "a b", "a"], n=["1.5", "NA", "2.5", "3", None, "4"])
+    expected = [("1.1", [3]), ("1.10", [0]), ("a", [5]), ("a b", [4]), ("NA", [1]), ("(missing)", [2])]
     assert groups(service, table, group_by="k") == expected
     assert rows(service, table, "k==NA") == [1] and rows(service, table, "n>2") == [2, 3, 5]
 
@@ -87,6 +87,11 @@ def test_a_filter_compares_in_the_columns_own_precision(service, rates):
     found = [rows(service, table, rule) for rule in ("rate<=0.2", "rate>0.2", "rate==0.35", "rate!=0.1")]
     assert found == [[0, 1], [2], [2], [1, 2]]
     assert groups(service, table, group_by="rate") == [("0.1", [0]), ("0.2", [1]), ("0.35", [2])]
+
+
+def test_spaces_around_a_label_count_in_parquet_but_not_in_a_sheet(service):
+    found = [groups(service, saved(form, k=["a", "a "]), group_by="k") for form in ("to_parquet", "to_excel")]
+    assert found == [[("a", [0]), ("a ", [1])], [("a", [0, 1])]]
 
 
 def test_a_workbooks_numbers_ignore_decimal_and_its_text_obeys_it(service):
@@ -164,6 +169,9 @@ def test_an_unclear_date_is_refused_only_when_it_is_used(service):
         ("a\n" + "".join(f"{2**n}\n" for n in range(12)), 12),
         ("a\n" + "1\n-1\n" * 50 + "1\n1\n", 102),
         ("g,a\np,3458\nq,8448\nr,3313\ns,15219\n", 3),
+        ("g,a\np,10\nq,20\nr,30\ns,40\nt,100\n", 4),
+        ("g,a\np,-410\nq,530\nr,-337\ns,277\nt,60\n", 4),
+        ("g,a,b\np,10,2\nq,50,3\nr,33,8\ns,17,9\nSum,110,22\nMean,27.5,5.5\n", 4),
         ("id,a\n1,1\n2,2\n3,4\nAll,7\n", 3),
         ("g,a,b\np,1,2\np,2,2\nq,3,1\n,6,5\n", 3),
         ("g,a,rate\np,10.3,0.5\nq,20.3,0.7\nr,33.3,0.3\ns,41.4,0.5\nt,25.3,0.5\n合計,130.7,0.5\n", 5),
@@ -206,6 +214,24 @@ def test_long_category_codes_reach_the_model_exactly(service, form, first):
     assert (effect["grid"], effect["values"], effect["counts"]) == ([*map(str, codes)], [1, 2, 4], [1, 2, 1])
     assert service.effect(pair, feature="k", grid=[str(codes[1])])["values"] == [2]
     assert service.effect(pair, feature="x", filter=f"k>{codes[1]}")["values"] == [4]
+
+
+def test_long_integers_reach_a_model_that_hashes_them(service):
+    model = from_text("""
+        g (int64[N,1] k) => (float[N,1] y) {
+            buckets = Constant <value = int64 {4}> ()
+            bucket = Mod (k, buckets)
+            y = Cast <to = 1> (bucket)
+        }""")
+    assert service.effect(service.pair(model, {"k": [2**60 + 1, 2**60 + 3]}))["values"] == [1, 3]
+
+
+@pytest.mark.parametrize("options", [{"row_group_size": 1}, None])
+def test_ordered_levels_keep_their_order(service, options):
+    frame = pd.DataFrame({"k": pd.Categorical(["high", "low", "mid"], ["low", "mid", "high"], ordered=True)})
+    frame, buffer = frame.assign(x=0, z=[1, 2, 4]), io.BytesIO()
+    frame.to_parquet(buffer, **options) if options else frame.to_feather(buffer)
+    assert groups(service, buffer.getvalue(), group_by="k") == [("low", [1]), ("mid", [2]), ("high", [0])]
 
 
 def test_the_client_keeps_types_order_and_a_named_index(service):

@@ -50,6 +50,7 @@ def workbook(buffer):
 def workbook_with_a_hidden_sheet(buffer):
     with pd.ExcelWriter(buffer) as writer:
         CLEAN.head(5).to_excel(writer, sheet_name="old", index=False)
+        pd.DataFrame({"Quarterly report": ["Draft"]}).to_excel(writer, sheet_name="cover", index=False)
         CLEAN.to_excel(writer, sheet_name="data", index=False)
         writer.sheets["old"].sheet_state, writer.book.active = "hidden", 1
 
@@ -93,7 +94,7 @@ VARIANTS = {
         CLEAN.assign(town=CLEAN.town.astype("category"), nested=[[1]] * 60, when=pd.Timestamp(0)).to_parquet
     ),
     "xlsx": binary(workbook),
-    "hidden sheet": binary(workbook_with_a_hidden_sheet),
+    "a hidden sheet and a cover": binary(workbook_with_a_hidden_sheet),
     "feather": binary(CLEAN.to_feather),
     "zip": zipped({"export/t.csv": text(), "README.txt": "Read me", "__MACOSX/._t.csv": "\0"}),
     "zipped workbook": zipped({"t.xlsx": binary(workbook)}),
@@ -104,6 +105,7 @@ VARIANTS = {
     "comments": f"# made by, a script, in May, v2\n# units: m\n{HEADER}\n# first, part\n{BODY}# end\n".encode(),
     "commented header": f"# {text()}".encode(),
     "footnotes": f"{text()}\nSource: survey, 2026\nAll sizes in m\n".encode(),
+    "footnote with a row's width": f"{text()}Source: survey, 2026, wave two, weighted\n".encode(),
     "footnote right below": f"{text()}* provisional figures,,,\n".encode(),
     "totals and a footnote": f"{text()}{CLEAN['size'].sum():.2f},0.5,Insgesamt,\n\nSource: survey\n".encode(),
     "row names from R": text(sep="\t").partition("\n")[0].encode()
@@ -219,6 +221,7 @@ def test_a_column_that_the_model_cannot_use_is_named(service, content, phrases):
         (b"a,b\nx,y,z\nx,y,z\n", "Line 2"),
         (b"a,b\n" + b"1,2\n" * 5000 + b"1,2,3\n", "Line 5002"),
         (b"a,b\n1,2\n3\n", "Line 3"),
+        (b"town,b\nRome,2\nNew York,3\nSan Jose\n", "Line 4"),
         (b"a,b,c\nx,1,2\ny,3,4\nz,5\n", "Line 4"),
         (b"a,b\n1,2,5\n2,3,5\n", "Line 2"),
         (CLEAN.to_json(orient="records").encode(), "JSON"),

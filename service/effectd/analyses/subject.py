@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from effectd.errors import Code, EffectdError, suggestion
-from effectd.models.binding import bind_columns
+from effectd.models.binding import bind_columns, has_levels
 from effectd.schemas.registry import Feature
 from effectd.schemas.requests import MOST_PLAIN_NUMBERS, AnalysisRequest
 from effectd.settings import Limits
@@ -55,7 +55,7 @@ class Subject:
 
     def is_categorical(self, name: str) -> bool:
         if name in self._features:
-            return self._features[name].categorical or self._columns[name].kind == "boolean"
+            return name not in self._columns or has_levels(self._features[name], self._columns[name])
         return self._columns[name].kind != "number"
 
     def _is_plain_date(self, name: str) -> bool:

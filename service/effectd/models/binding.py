@@ -4,7 +4,13 @@ from collections import defaultdict
 
 from effectd.errors import Code, EffectdError, quoted, suggestion
 from effectd.schemas.registry import Feature
+from effectd.tables.cells import ColumnFacts
 from effectd.tables.names import loose_name
+
+
+def has_levels(feature: Feature, column: ColumnFacts) -> bool:
+    """Whether a feature is categorical in this column. Integers that a float would change are sent as levels."""
+    return feature.categorical or column.kind == "boolean" or ("int" in feature.dtype and column.has_long_integers)
 
 
 def bind_columns(features: list[Feature], columns: list[str]) -> dict[str, list[str]]:

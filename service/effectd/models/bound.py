@@ -7,6 +7,7 @@ import numpy as np
 
 from effectd.arrays import Array, Floats, Mask, level_positions
 from effectd.errors import Code, EffectdError, quoted
+from effectd.models.binding import has_levels
 from effectd.models.encoding import Texts, encode_numbers, level_numbers
 from effectd.models.recipe import Points
 from effectd.schemas.registry import Feature, FeatureKind
@@ -95,7 +96,7 @@ def bind_feature(name: str, feature: Feature, columns: list[TableColumn]) -> Bou
         numbers = column.numbers(NEEDS_NUMBER)
         if not feature.dtype.startswith("float"):
             _require_whole(name, feature, numbers)
-        if not feature.categorical and column.kind != "boolean":
+        if not has_levels(feature, column.facts):
             return BoundFeature(feature, Variable(name, numbers, column=column))
     return _bind_levels(feature, column)
 

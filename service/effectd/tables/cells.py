@@ -57,6 +57,8 @@ class ColumnFacts(Column):
     ordered: bool = False
     """Whether the order of its labels has a meaning."""
     precision: str = "float64"
+    has_long_integers: bool = False
+    """Whether its numbers are whole, and some are too long for a float to tell apart."""
     date_format: str | None = None
 
 
@@ -97,7 +99,9 @@ def text_cells(
     metadata, typed, is_untyped = conventions.metadata, typed or {}, conventions.delimiter is not None
     texts, own_words = list(map(str.strip, labels)), conventions.own_missing_words
     words = NO_VALUE_WORDS | own_words
-    is_empty = np.fromiter(map(words.__contains__, map(str.lower, texts)), bool, len(texts))
+    is_empty = np.zeros(len(texts), bool)
+    if not words.isdisjoint(map(str.lower, texts)):
+        is_empty = np.fromiter(map(words.__contains__, map(str.lower, texts)), bool, len(texts))
     by_label: Floats | None = None
     to_read = ~is_empty
     to_read[list(typed)] = False
@@ -113,12 +117,13 @@ def text_cells(
         not_numeric = problem.reason(conventions.place(int(np.argmax(codes == texts.index(problem.text)))))
 
     date_format = metadata.date_format if kind != "date" or not all(map(_is_iso, values[:DATES_TRIED])) else None
+    is_long = by_label is not None and _are_long_integers(texts, by_label)
     if is_untyped and is_boolean:
         kind = "boolean"
     elif is_untyped and date_format and values and _fits(values[0], date_format) and _are_dates(values, date_format):
         kind = "date"
     elif by_label is not None and (is_untyped or kind == "number"):
-        kind = "text" if _are_codes(texts, by_label, conventions) else "number"
+        kind = "text" if is_long or _are_codes(texts, by_label, conventions) else "number"
     elif is_untyped or kind in ("date", "number"):
         kind = "date" if values and _are_dates(values, date_format) else "text"
 
@@ -135,6 +140,7 @@ def text_cells(
         not_numeric=not_numeric,
         missing_labels=missing,
         padded=conventions.padded,
+        has_long_integers=is_long,
         date_format=date_format,
     )
     return Cells(facts, None if by_label is None else by_label[codes], codes, labels)
@@ -159,12 +165,14 @@ def _are_dates(texts: list[str], date_format: str | None) -> bool:
         return problem.is_unclear
 
 
+def _are_long_integers(texts: list[str], numbers: Floats) -> bool:
+    is_long = np.isfinite(numbers) & (np.abs(numbers) >= LARGEST_EXACT)
+    return bool(is_long.any()) and not re.search(r"\d[.,eE]", "\n".join(texts))
+
+
 def _are_codes(texts: list[str], numbers: Floats, conventions: Conventions) -> bool:
     """Whether the spelling says more than the numbers do. Such a column is text, with numbers for a model's sake."""
-    joined = "\n{}\n".format("\n".join(texts))
-    if re.search(r"\n0\d+\n", joined):
-        return True
-    if (np.abs(numbers[np.isfinite(numbers)]) >= LARGEST_EXACT).any() and not re.search(r"\d[.,eE]", joined):
+    if re.search(r"\n0\d+\n", "\n{}\n".format("\n".join(texts))):
         return True
     if len(texts) > FEW_LEVELS or conventions.metadata.decimal == ",":
         return False

@@ -18,7 +18,7 @@ class Writer(Protocol):
 
 def is_hidden(name: str) -> bool:
     """Whether a file's path within a folder marks it as bookkeeping, as Spark's `_SUCCESS` and `.crc` files are."""
-    return any(part.startswith(("_", ".")) for part in name.split("/"))
+    return any(part.startswith(("_", ".")) for part in name.removeprefix("./").split("/"))
 
 
 def data_files(names: Iterable[str]) -> list[str]:

@@ -112,7 +112,8 @@ class TableColumn:
 
     def spell(self, number: float) -> str:
         """The shortest text for a number in the column's own precision: a float32 0.2 is '0.2'."""
-        return spell(float(str(np.dtype(self.facts.precision).type(number))))
+        precision = self.facts.precision
+        return spell(number if precision == "float64" else float(str(np.dtype(precision).type(number))))
 
     def reads_as(self, other: "TableColumn") -> bool:
         """Whether both have the same kind and the same numbers or labels."""

@@ -1,5 +1,6 @@
 """A column seen as numbers, dates or levels: the one view that sweeps, filters and groups share."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -100,12 +101,12 @@ class Variable:
             raise EffectdError(Code.INVALID_PARAMETER, f"The filter {rule} needs numbers. For levels, use == or in.")
         if has_dates or column.kind == "date":
             return _date_operands(column, rule, rows)
-        return _number_operands(column, rule, rows)
+        return _number_operands(column, rule, rows, exactly=self.levels is not None)
 
 
 def _as_spelled(column: TableColumn, values: Floats, text: str, needed: str) -> float:
     """The value of the cells that the file spells as `text`, such as '1,5' or '14.01.2026'."""
-    codes, labels = column.spelled
+    codes, labels = column.spelled if column.facts.labels else (values, [])
     for position in (position for position, label in enumerate(labels) if label.strip() == text):
         return float(values[np.argmax(codes == position)])
     raise EffectdError(Code.INVALID_PARAMETER, f"In `filter`: {column.name!r} is {needed.format(repr(text[:80]))}.")
@@ -119,7 +120,7 @@ def _date_operands(column: TableColumn, rule: Rule, rows: Rows) -> tuple[Floats,
     return dates[rows] if any(":" in text for text in rule.values) else dates[rows] // DAY * DAY, wanted
 
 
-def _number_operands(column: TableColumn, rule: Rule, rows: Rows) -> tuple[Floats, list[float]]:
+def _number_operands(column: TableColumn, rule: Rule, rows: Rows, exactly: bool) -> tuple[Floats, list[float]]:
     try:
         numbers = column.numbers(f"the filter {rule} needs numbers. For text, use == or in")
     except EffectdError as error:
@@ -128,7 +129,7 @@ def _number_operands(column: TableColumn, rule: Rule, rows: Rows) -> tuple[Float
     wanted = [
         _as_spelled(column, numbers, text, needed) if (n := as_bound(text)) is None else n for text in rule.values
     ]
-    if column.kind == "text" and max(map(abs, wanted)) >= LARGEST_EXACT:
+    if exactly and max(map(abs, wanted)) >= LARGEST_EXACT:
         # Floats would merge neighbouring ids, so their ranks are compared.
         codes, labels = column.spelled
         exact = [exact_number(label) for label in labels]
@@ -168,10 +169,10 @@ def level_variable(
     keys: list[int | str | None] = []
     for position, (spelling, number) in enumerate(zip(spellings, numbers.tolist(), strict=True)):
         text = spelling.strip() if column.facts.padded else spelling
-        if np.isfinite(number) and (abs(number) >= LARGEST_EXACT or column.facts.precision != "float64"):
+        if math.isfinite(number) and (abs(number) >= LARGEST_EXACT or column.facts.precision != "float64"):
             number = exact_number(text) or number
-        found = index.find(spelling if spelling in index else text, None if np.isnan(number) else number)
-        is_missing = position in column.missing_labels or text in missing or (as_numbers and np.isnan(number))
+        found = index.find(spelling if spelling in index else text, None if math.isnan(number) else number)
+        is_missing = position in column.missing_labels or text in missing or (as_numbers and math.isnan(number))
         if is_missing and (found is None or not text or known[found].strip() != text.strip()):
             keys.append(None)
             continue

@@ -60,8 +60,8 @@ def open_text(text: Path, dialect: Dialect, ingest: Ingest) -> RawTable:
     def cells(position: int, name: str, rows: int) -> Cells:
         return untyped_cells(name, table.column(position)[:rows], conventions)
 
-    last_place = conventions.place(-1) if source_rows and positions[-1] == source_rows - 1 else None
-    return RawTable(header.names, len(table), cells, source_rows, last_place)
+    has_last_row = source_rows > 0 and positions[-1] == source_rows - 1
+    return RawTable(header.names, len(table), cells, source_rows, conventions.place if has_last_row else None)
 
 
 def _with_skipped(positions: Indices, skipped: list[int]) -> Indices:

@@ -78,9 +78,7 @@ def _names_for(rows: Records, names: list[str], may_have_row_names: bool) -> lis
     if width == len(names) + 1:
         if not any(row[-1] for row in rows):  # Each row ends with the delimiter.
             return [*names, ""]
-        if may_have_row_names and len({row[0] for row in rows if re.fullmatch(r"\d+|.*[^-\d.,].*", row[0])}) == len(
-            rows
-        ):
+        if may_have_row_names and len({row[0] for row in rows if re.search(r"^\d+$|[^-\d.,]", row[0])}) == len(rows):
             return ["row names", *names]
     return names[:-1] if width == len(names) - 1 and not names[-1] else names
 

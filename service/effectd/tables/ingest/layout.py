@@ -88,9 +88,11 @@ def _count_comments(records: Records) -> int:
     """The leading records that start with '#'. The last of them may be the header, as NumPy writes it."""
     count = next((at for at, record in enumerate(records) if any(record) and not record[0].startswith("#")), 0)
     width = usual_width(records)
-    if count and _filled(records[count - 1]) == width and not _is_header(records[count : count + 2], width):
-        return count - 1
-    return count
+    if not count or _filled(last := records[count - 1]) != width:
+        return count
+    if last[0].startswith("# "):
+        return count - any(map(is_number, records[count]))
+    return count - (not _is_header(records[count : count + 2], width))
 
 
 def _first_full_record(records: Records) -> int:
@@ -134,30 +136,44 @@ def count_footnotes(records: Records, width: int) -> int:
     start = len(records)
     for position in range(len(records) - 1, 0, -1):
         if any(record := records[position]):
-            if not _may_be_note(record, width):
+            rows = [row for row in records[:position] if len(row) == width and _filled(row) >= min(width, 2)][-20:]
+            if not _may_be_note(record, rows, width):
                 break
-            is_set_apart = not any(records[position - 1])
-            if is_set_apart or (width > 1 and _reads_as_note(record, records[:position], width)):
+            # Where every other line is empty, an empty line sets nothing apart.
+            before = [any(other) for other in records[max(0, position - 3) : position]]
+            is_set_apart = not before[-1] and before != [False, True, False]
+            if is_set_apart or (width > 1 and _reads_as_note(record, rows, width)):
                 start = position
     return len(records) - start
 
 
-def _may_be_note(record: list[str], width: int) -> bool:
-    """Starts with text, and does not fill the table's columns as a row does."""
+def _has_digits(record: list[str]) -> bool:
+    """Whether a cell is a number, in any spelling."""
+    return any(re.fullmatch(r"\W*\d[\d.,' ]*(e[-+]?\d+)?\W*", cell[:50]) for cell in record)
+
+
+def _may_be_note(record: list[str], rows: Records, width: int) -> bool:
+    """Starts with text, and does not fill the table's columns as the `rows` above it do."""
     first = next(filter(None, record))
-    if _MARKED_AS_NOTE.match(first) and not any(map(is_number, record[2:] if width > 2 else record)):
+    if width == 1:
+        return bool(_MARKED_AS_NOTE.match(first)) and not any(_MARKED_AS_NOTE.match(row[0]) for row in rows[:1])
+    if _has_digits([first]):
+        return False
+    if len(record) != width or _filled(record) == 1:
         return True
-    has_numbers = any(map(is_number, record))
-    return width > 1 and not is_number(first) and (len(record) != width or (_filled(record) == 1 and not has_numbers))
+    # Commas in a note, such as "Source: survey, 2026, weighted", may give it a row's number of cells.
+    words = record[2:] if width > 2 and _MARKED_AS_NOTE.match(first) and _filled(record) == width else record
+    return any(map(_has_digits, rows)) and not _has_digits(words)
 
 
-def _reads_as_note(record: list[str], above: Records, width: int) -> bool:
+def _reads_as_note(record: list[str], rows: Records, width: int) -> bool:
     """Right below the rows, a note must differ from a row that is cut short or has only its label."""
     first = next(filter(None, record))
-    if len(record) != width:
-        return bool(_MARKED_AS_NOTE.match(first)) or (" " in first and not any(map(is_number, record)))
-    cells = [row[record.index(first)] for row in above[-20:] if len(row) == width and _filled(row) > 1]
-    if _filled(record) > 1 or any(map(_MARKED_AS_NOTE.match, cells)):
+    labels = [row[min(record.index(first), width - 1)] for row in rows if _has_digits(row)] or [row[0] for row in rows]
+    if _MARKED_AS_NOTE.match(first):
+        return not any(map(_MARKED_AS_NOTE.match, labels))
+    if _has_digits(record) or (len(record) == width and _filled(record) > 1):
         return False
-    is_prose = first.count(" ") > 2 + max((cell.count(" ") for cell in cells), default=0)
-    return is_prose or bool(_MARKED_AS_NOTE.match(first)) or (" " in first and all(map(is_number, cells)))
+    spaces = max((label.count(" ") for label in labels), default=0)
+    could_be_row = len(record) == width and not all(map(is_number, labels))
+    return first.count(" ") > spaces + 2 * could_be_row

@@ -55,8 +55,8 @@ class RawTable:
     """From a column's position, its name and a number of rows: the cells of that many first rows."""
     source_rows: int
     """The number of rows before any sample was drawn."""
-    last_place: str | None = None
-    """Where the last row stands, if it may be a total: the last row of a text file or a sheet."""
+    place: Callable[[int], str] | None = None
+    """Where a row stands in the file. Set only if the last row may be a total: it ends a text file or a sheet."""
 
 
 def column_names(headings: list[str], notes: list[str]) -> list[str]:

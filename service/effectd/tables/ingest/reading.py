@@ -12,7 +12,7 @@ from effectd.tables.ingest.columnar import open_columnar
 from effectd.tables.ingest.delimited import open_text
 from effectd.tables.ingest.dialect import find_dialect
 from effectd.tables.ingest.raw import Ingest, RawTable, column_names
-from effectd.tables.ingest.totals import evidence_of_total, is_total
+from effectd.tables.ingest.totals import evidence_of_totals, is_total
 from effectd.tables.ingest.workbooks import open_sheet
 from effectd.tables.table import Table, TableLayout, write_column
 
@@ -83,19 +83,20 @@ def _open_folder(files: Files, ingest: Ingest) -> RawTable:
 
 def _write_without_total(raw: RawTable, names: list[str], ingest: Ingest) -> tuple[Path, Table]:
     whole, stated = _write(raw, names, raw.rows, ingest), ingest.metadata.totals
-    if raw.last_place is None or raw.rows < 2 or stated is False:
+    if raw.place is None or raw.rows < 2 or stated is False:
         return whole
-    evidence = evidence_of_total(whole[1], raw.source_rows)
-    if not stated and not any(evidence):
-        return whole
-    shorter = _write(raw, names, raw.rows - 1, ingest)
-    if stated or is_total(evidence, whole[1], shorter[1]):
-        ingest.notes.append(f"Skipped the row of totals on {raw.last_place}. To keep it, set `totals` to false.")
-        return shorter
-    ingest.notes.append(
-        f"Kept {raw.last_place}, which holds a sum of the rows above, as that may be chance. If it is a row of "
-        "totals, set `totals` to true."
-    )
+    sums = evidence_of_totals(whole[1], raw.source_rows)
+    for row in [raw.rows - 1] if stated else sums:
+        above = _write(raw, names, row, ingest)
+        if stated or is_total(sums[row], whole[1], above[1]):
+            place = raw.place(row) + (" and the rows below it" if row < raw.rows - 1 else "")
+            ingest.notes.append(f"Skipped the row of totals on {place}. To keep all rows, set `totals` to false.")
+            return above
+    if raw.rows - 1 in sums:
+        ingest.notes.append(
+            f"Kept {raw.place(raw.rows - 1)}, which holds a sum of the rows above, as that may be chance. If it is a "
+            "row of totals, set `totals` to true."
+        )
     return whole
 
 

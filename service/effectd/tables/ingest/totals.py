@@ -3,36 +3,42 @@
 import numpy as np
 
 from effectd.arrays import Floats
-from effectd.tables.table import Table, TableColumn
+from effectd.tables.cells import ColumnFacts
+from effectd.tables.table import Table
 
 CONVINCING = 3.0
 """Evidence is counted in powers of ten: 3 means about one chance in a thousand that a real row would match."""
 WEIGHT_OF_SIZE = 0.75
+LAST_ROWS = 3
+"""A row of means or counts may follow the totals."""
 
 
-def evidence_of_total(table: Table, source_rows: int) -> list[float]:
-    """For each column with a number in the last row, how unlikely it is that this is the sum above by chance.
+def evidence_of_totals(table: Table, source_rows: int) -> dict[int, list[float]]:
+    """For each of the last rows that holds a sum of the rows above it, by its position: each number's evidence.
 
-    It is 0 where the number is not that sum. `source_rows` counts the rows from which the table was drawn.
+    That is how unlikely the number is to be its column's sum by chance, and 0 if it is not that sum. `source_rows`
+    counts the rows from which the table was drawn.
     """
-    columns = (column.numbers("") for column in table.columns.values() if column.facts.numbers)
-    return [
-        _evidence(numbers[:-1], float(numbers[-1]), (source_rows - 1) / max(table.rows - 1, 1))
-        for numbers in columns
-        if np.isfinite(numbers[-1]) and numbers[-1]
-    ]
+    scale = (source_rows - 1) / (table.rows - 1)
+    found: dict[int, list[float]] = {row: [] for row in range(table.rows)[: -LAST_ROWS - 1 if scale == 1 else -2 : -1]}
+    for numbers in (column.numbers("") for column in table.columns.values() if column.facts.numbers):
+        with np.errstate(all="ignore"):
+            total = np.nansum(numbers)
+            for row in (row for row in found if np.isfinite(numbers[row]) and numbers[row]):
+                error = abs(scale * (total - np.nansum(numbers[row:])) - numbers[row])
+                found[row].append(_evidence(numbers[:row], numbers[row], error, scale))
+    return {row: evidence for row, evidence in found.items() if any(evidence)}
 
 
-@np.errstate(all="ignore")
-def _evidence(above: Floats, last: float, scale: float) -> float:
-    error = abs(scale * np.nansum(above) - last)
+def _evidence(above: Floats, last: float, error: float, scale: float) -> float:
     if not error <= abs(last) * (1e-3 if scale == 1 else 1):
         return 0
     above = np.nan_to_num(above)
     if np.count_nonzero(above) < 2:
         return 0
     # A total is far larger than any one row, and a real row seldom is.
-    size = WEIGHT_OF_SIZE * max(abs(last) / np.abs(above).max() - 1, 0)
+    largest = max(abs(last), np.abs(above).max())
+    size = WEIGHT_OF_SIZE * (largest / np.abs(above).max() - 1)
     if scale > 1:  # A sample gives only an estimate of the sum.
         return float(size * (error <= 5 * scale * np.sqrt(above @ above)))
     decimals = next((count for count in range(9) if np.allclose(np.round(above, count), above, 1e-12, 0)), 9)
@@ -40,21 +46,22 @@ def _evidence(above: Floats, last: float, scale: float) -> float:
         return 0
     step = np.gcd.reduce(np.round(above * 10**decimals).astype(np.int64)) / 10**decimals
     # Whole numbers that only nearly add up, as the powers of two do, count for their size alone.
-    digits = 0 if error and not decimals else np.log10(abs(last) / max(step, 2 * error, 1e-9 * abs(last)))
+    digits = 0 if error and not decimals else np.log10(largest / max(step, 2 * error, 1e-9 * largest))
     return float(max(digits + size, 0))
 
 
-def is_total(evidence: list[float], table: Table, without_last: Table) -> bool:
-    """Weighs the best column's evidence with the rest of the row: its other numbers, and its label."""
-    others = 0 if len(evidence) == 1 else 1 if all(evidence) else -1
-    label = max(_oddness(table.columns[name], above, without_last.rows) for name, above in without_last.columns.items())
-    return max(evidence) + others + label >= CONVINCING
+def is_total(evidence: list[float], table: Table, above: Table) -> bool:
+    """Weighs a row's best evidence with its other numbers and its label. `above` holds the rows above it."""
+    sums, misses = np.count_nonzero(evidence), evidence.count(0)
+    # The more numbers miss their sums, the more likely it is that one meets its sum by chance.
+    others = -1 - np.log10(misses / sums) if misses else int(sums > 1)
+    label = max(_oddness(table.columns[name].facts, column.facts) for name, column in above.columns.items())
+    rows_below = table.rows - above.rows - 1
+    return bool(max(evidence) + others + label - rows_below >= CONVINCING)
 
 
-def _oddness(column: TableColumn, above: TableColumn, rows: int) -> int:
-    """How far the last cell stands out: as text below numbers, as the only empty cell, or as a label of its own."""
-    own, rest = column.facts, above.facts
-    if own.kind != rest.kind:
+def _oddness(whole: ColumnFacts, above: ColumnFacts) -> int:
+    """How far the end of a column stands out: as text below numbers, as its only empty cell, or as a new label."""
+    if whole.kind != above.kind:
         return 2
-    is_new_label = own.kind == "text" and own.distinct > rest.distinct and rest.distinct < rows
-    return int(is_new_label or (own.missing == 1 and not rest.missing))
+    return int((whole.kind == "text" and whole.distinct > above.distinct) or (whole.missing > 0 and not above.missing))

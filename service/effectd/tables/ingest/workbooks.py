@@ -29,14 +29,15 @@ def open_sheet(path: Path, ingest: Ingest) -> RawTable:
         draw = Draw(ingest.metadata.sample_rows)
         draw.offer(source_rows)
         lines = [lines[position] for position in draw.thin()]
-    conventions = Conventions(ingest.metadata, place=lambda row: f"line {lines[row] + 1}")
+    conventions = Conventions(ingest.metadata, padded=True, place=lambda row: f"line {lines[row] + 1}")
 
     def cells(position: int, name: str, rows: int) -> Cells:
         values = (sheet[line][position] for line in lines[:rows])
         return value_cells(name, [value if _has_value(value) else None for value in values], conventions)
 
-    last_place = conventions.place(-1) if lines and lines[-1:] == last_line else None
-    return RawTable(header.names, len(lines), cells, source_rows, last_place)
+    return RawTable(
+        header.names, len(lines), cells, source_rows, conventions.place if lines[-1:] == last_line else None
+    )
 
 
 def _has_value(cell: object) -> bool:
@@ -47,15 +48,25 @@ def _as_records(rows: Sequence[Row]) -> Records:
     return [[spell_cell(cell).strip() for cell in row] for row in rows]
 
 
+def _first_table(workbook: CalamineWorkbook) -> str:
+    """The first visible sheet with data. A cover of a few lines of text counts only if there is no other."""
+    covers = []
+    for about in workbook.sheets_metadata:
+        is_shown = about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+        if is_shown and (sheet := workbook.get_sheet_by_name(about.name)).height:
+            if sheet.width > 1 or sheet.height > 20 or not all(isinstance(row[0], str) for row in sheet.to_python()):
+                return about.name
+            covers.append(about.name)
+    return next(iter(covers), "")
+
+
 def _read_rows(path: Path, ingest: Ingest) -> Sequence[Row]:
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         names, wanted = workbook.sheet_names, ingest.metadata.sheet
         if wanted is None:
-            sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-            visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
-            name = next((name for name in visible if workbook.get_sheet_by_name(name).height), "")
+            name = _first_table(workbook)
         else:
             name = names[wanted] if isinstance(wanted, int) and wanted < len(names) else str(wanted)
         if name not in names:
