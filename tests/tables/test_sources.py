@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -82,7 +83,10 @@ def test_a_key_may_hold_a_colon_and_an_equals_sign(served, store):
     assert means(served, register(served, f"{store}:sales/region=12:30/year=2026/000000_0").json()["id"]) == {None: 20}
 
 
-def test_the_command_takes_a_folder(served, lake):
+def test_the_commands_take_a_folder(served, lake):
+    model = served.register("model", formula("x + z"))
+    command = [sys.executable, "-m", "effectd", "explain", model, lake / "sales", "--json", "--url", served.url]
+    assert json.loads(subprocess.check_output(command, env=environment()))["effects"][0]["rows_used"] == 5
     command = [sys.executable, "-m", "effectd", "register", "dataset", lake / "sales", "--json", "--url", served.url]
     assert json.loads(subprocess.check_output(command, env=environment()))["rows"] == 5
 
@@ -146,7 +150,7 @@ def test_a_sample_takes_no_more_memory_from_a_source_ten_times_as_large(served, 
     def peak_megabytes(rows):
         write_folder(lake / f"rows{rows}", {"one": dict.fromkeys("abcd", np.arange(rows) % 1000 / 8)})
         assert register(served, f"lake:rows{rows}", sample_rows=1000).json()["rows"] == 1000
-        statuses = [open(f"/proc/{process.pid}/status").read() for process in (served.process, *served.workers())]  # noqa: PTH123, SIM115
+        statuses = [Path(f"/proc/{own.pid}/status").read_text() for own in (served.process, *served.workers())]
         return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
 
     # Unpacked, the larger source has 288 MB more.

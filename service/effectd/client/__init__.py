@@ -30,17 +30,8 @@ Texts = str | Sequence[str]
 Entry = TypeVar("Entry", Model, Dataset)
 R = TypeVar("R", bound=Drawable)
 QUICKEST_POLL, SLOWEST_POLL = 0.05, 0.5
-PARQUET_TYPES = {
-    "string",
-    "boolean",
-    "integer",
-    "floating",
-    "mixed-integer-float",
-    "decimal",
-    "date",
-    "datetime",
-    "datetime64",
-}
+PARQUET_TYPES = {"string", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
+PARQUET_TYPES |= {"date", "datetime", "datetime64", "timedelta64"}
 
 
 class ServiceError(Exception):
@@ -295,7 +286,8 @@ def _parquet(frame: Any) -> bytes:
         named = [name for name in frame.index.names if name is not None and name not in frame.columns]
         frame = (frame.reset_index(named) if named else frame).rename(columns=str)
         for name, column in list(frame.items()):
-            frame[name] = _for_parquet(column)
+            if (spelled := _for_parquet(column)) is not column:
+                frame[name] = spelled
         frame.to_parquet(buffer, index=False)
     return buffer.getvalue()
 

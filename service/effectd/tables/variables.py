@@ -122,7 +122,7 @@ def _date_operands(column: TableColumn, rule: Rule, rows: Rows) -> tuple[Floats,
 
 def _number_operands(column: TableColumn, rule: Rule, rows: Rows, exactly: bool) -> tuple[Floats, list[float]]:
     try:
-        numbers = column.numbers(f"the filter {rule} needs numbers. For text, use == or in")
+        numbers = column.numbers(f"the filter {rule} needs numbers. If the column holds text, use == or in")
     except EffectdError as error:
         raise EffectdError(Code.INVALID_PARAMETER, error.detail) from None
     needed = "numeric, and {} is no number"

@@ -10,6 +10,8 @@ import pyarrow.ipc
 from effectd.arrays import Indices
 from effectd.tables.ingest.raw import Arrow, Ingest
 
+MOST_PIECES, ROWS_PER_PIECE = 8, 10_000
+
 
 def gather(batches: Iterable[Arrow], ingest: Ingest) -> tuple[Arrow, Indices, int]:
     """The rows to keep as an Arrow table, the position of each in the stream, and the number of rows in the stream."""
@@ -21,7 +23,8 @@ def gather(batches: Iterable[Arrow], ingest: Ingest) -> tuple[Arrow, Indices, in
         if len(chosen := draw.offer(len(batch))):
             kept.append(pa.table(batch.take(chosen)))
         ingest.check_size(draw.seen, batch.num_columns)
-        if draw.is_crowded:
+        # Many small pieces between large batches would scatter the heap, so that it grows with the source.
+        if draw.is_crowded or len(kept) > MOST_PIECES + draw.held // ROWS_PER_PIECE:
             kept = [_join(kept).take(draw.thin())]
     return _join(kept).take(draw.thin()) if kept else pa.table({}), draw.positions(), draw.seen
 
@@ -33,7 +36,7 @@ class Draw:
     """
 
     def __init__(self, size: int) -> None:
-        self.seen, self._size, self._held = 0, size, 0
+        self.seen, self._size, self.held = 0, size, 0
         self._random, self._ceiling = np.random.default_rng(0), 1.0
         self._keys, self._positions = [np.zeros(0)], [np.zeros(0, np.intp)]
 
@@ -44,20 +47,20 @@ class Draw:
         if len(chosen):
             self._keys.append(keys[chosen])
             self._positions.append(self.seen + chosen)
-        self.seen, self._held = self.seen + rows, self._held + len(chosen)
+        self.seen, self.held = self.seen + rows, self.held + len(chosen)
         return chosen
 
     @property
     def is_crowded(self) -> bool:
-        return self._held > 1.5 * self._size
+        return self.held > 1.5 * self._size
 
     def thin(self) -> Indices:
         """Which of the held rows stay, in their order."""
-        keys, stay = np.concatenate(self._keys), np.arange(self._held)
-        if self._held > self._size:
+        keys, stay = np.concatenate(self._keys), np.arange(self.held)
+        if self.held > self._size:
             stay = np.sort(np.argpartition(keys, self._size)[: self._size])
             self._ceiling = keys[stay].max()
-        self._keys, self._positions, self._held = [keys[stay]], [self.positions()[stay]], len(stay)
+        self._keys, self._positions, self.held = [keys[stay]], [self.positions()[stay]], len(stay)
         return stay
 
     def positions(self) -> Indices:
