@@ -81,6 +81,13 @@ def test_a_label_reaches_the_model_as_it_is_spelled(service, form, labels):
     assert [(effect["group"], effect["values"]) for effect in effects] == [(k, [n]) for n, k in enumerate(labels)]
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_label_is_not_taken_for_another_that_the_file_also_has(service, form):
+    pair = service.pair(formula("k + x"), saved(form, k=["1.1", "1.10", "2.0"]), categories={"k": ["1.1", "2"]})
+    effect = service.effect(pair, feature="x")
+    assert (effect["rows_used"], effect["values"]) == (2, [0.5]) and "'1.10'" in effect["warnings"][0]["detail"]
+
+
 @pytest.mark.parametrize("rates", [np.float32([0.1, 0.2, 0.35]), [*map(Decimal, ["0.10", "0.20", "0.35"])]])
 def test_a_filter_compares_in_the_columns_own_precision(service, rates):
     table = saved("to_parquet", rate=rates)

@@ -167,7 +167,7 @@ def _are_dates(texts: list[str], date_format: str | None) -> bool:
 
 def _are_long_integers(texts: list[str], numbers: Floats) -> bool:
     is_long = np.isfinite(numbers) & (np.abs(numbers) >= LARGEST_EXACT)
-    return bool(is_long.any()) and not re.search(r"\d[.,eE]", "\n".join(texts))
+    return bool(is_long.any()) and not any(map("".join(texts).__contains__, (".", ",", "e+", "E+")))
 
 
 def _are_codes(texts: list[str], numbers: Floats, conventions: Conventions) -> bool:

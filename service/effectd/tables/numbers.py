@@ -1,6 +1,7 @@
 """Reads a column's texts as numbers, judging by that column's own cells."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from effectd.arrays import Floats
 
+FIRST_TEXTS = 100
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF)"
 _SPACE = r"[ \xa0\u202f]"
+_PLAIN = b"-0123456789.\n"
 _AS_SHAPE = str.maketrans("012345678−", "999999999-")
 
 
@@ -51,13 +54,16 @@ def read_numbers(texts: list[str], style: NumberStyle) -> Floats:
     """The number of each trimmed text, shaped [texts]. Raises `Unreadable` if any has none, or has two."""
     if not texts:
         return np.zeros(0)
-    _fitting_marks(texts[:1], texts[0])  # Most columns of text end here.
+    first_marks = _fitting_marks(texts[:FIRST_TEXTS], "\n".join(texts[:FIRST_TEXTS]))  # Most text ends here.
     # Work on one long string is many times faster than on each text.
     joined = "\n".join(texts)
+    if not joined.encode().translate(None, _PLAIN):
+        with suppress(ValueError):
+            if "." not in joined or first_marks == ["."]:
+                return np.fromiter(map(float, texts), np.float64, len(texts))
     marks = _fitting_marks(texts, joined)
     mark = style.decimal if style.decimal in marks else _evident_mark(texts, joined, marks, style)
-    if re.search(r"[^-+0-9.e\n]", joined) or mark == "," or "-\n" in joined or joined.endswith("-"):
-        joined = _undecorated(texts, joined, mark)
+    joined = _undecorated(texts, joined, mark)
     plain = joined.split("\n")
     if "%" in joined:
         if style.percent is None:
@@ -114,7 +120,9 @@ def _is_grouped(joined: str) -> bool:
 
 def _undecorated(texts: list[str], joined: str, mark: str) -> str:
     """Leaves of each line what `float` reads, and any percent sign."""
-    currencies = list(dict.fromkeys(re.findall(_CURRENCY, joined))) if re.search(r"[^-0-9.,\n]", joined) else []
+    currencies = (
+        list(dict.fromkeys(re.findall(_CURRENCY, joined))) if joined.encode().translate(None, _PLAIN + b",") else []
+    )
     if len(currencies) > 1:
         raise Unreadable(_example(texts, re.escape(currencies[1])), f"other cells are in {currencies[0]}")
     for decoration in *currencies, *" \xa0\u202f'’)", "," if mark == "." else ".":

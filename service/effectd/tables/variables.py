@@ -12,7 +12,16 @@ from effectd.arrays import Array, Floats, Indices, Mask
 from effectd.errors import Code, EffectdError, suggestion
 from effectd.tables.conditions import ORDERINGS, Rule, as_bound
 from effectd.tables.dates import DAY, ISO_DATE, as_date, spell_date
-from effectd.tables.names import LARGEST_EXACT, TRUTH_WORDS, LabelIndex, as_number, exact_number, natural_order, spell
+from effectd.tables.names import (
+    LARGEST_EXACT,
+    TRUTH_WORDS,
+    LabelIndex,
+    as_number,
+    exact_number,
+    loose_label,
+    natural_order,
+    spell,
+)
 from effectd.tables.table import TableColumn
 
 Rows = Indices | slice
@@ -165,6 +174,7 @@ def level_variable(
     if as_numbers or column.kind in ("number", "boolean"):
         numbers[codes] = column.numbers("its levels are numbers")
     index, alike = LabelIndex(known), Counter(label.strip() for label in known)
+    own_labels = set(spellings) if column.kind == "text" and not as_numbers else set()
     label_of: dict[int | str, str] = {}
     keys: list[int | str | None] = []
     for position, (spelling, number) in enumerate(zip(spellings, numbers.tolist(), strict=True)):
@@ -172,6 +182,8 @@ def level_variable(
         if math.isfinite(number) and (abs(number) >= LARGEST_EXACT or column.facts.precision != "float64"):
             number = exact_number(text) or number
         found = index.find(spelling if spelling in index else text, None if math.isnan(number) else number)
+        if found is not None and known[found] in own_labels and loose_label(known[found]) != loose_label(text):
+            found = None  # The file has both 1.1 and 1.10, so the one is no other spelling of the other.
         is_missing = position in column.missing_labels or text in missing or (as_numbers and math.isnan(number))
         if is_missing and (found is None or not text or known[found].strip() != text.strip()):
             keys.append(None)

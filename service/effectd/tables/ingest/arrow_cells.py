@@ -26,7 +26,11 @@ def untyped_cells(name: str, column: Arrow, conventions: Conventions) -> Cells:
 
 def _measurements(column: Arrow, conventions: Conventions) -> Floats | None:
     """The numbers of a column of plain numbers that seldom repeat, whose spellings are not worth keeping."""
-    if conventions.metadata.decimal == "," or 2 * len(column[:HEAD_ROWS].unique()) <= HEAD_ROWS:
+    if conventions.metadata.decimal == "," or len(column) < HEAD_ROWS // 2:
+        return None
+    counts = np.asarray(column[:HEAD_ROWS].value_counts().field("counts"))
+    # The most frequent cell is left out, as a sparse column is mostly empty or 0.
+    if len(counts) < ROWS_READ_WITH_CARE or 2 * len(counts) <= counts.sum() - counts.max():
         return None
     head = text_cells("", *_encode(column[:ROWS_READ_WITH_CARE]), conventions)
     if head.facts.kind != "number" or head.facts.distinct == 0 or "," in "".join(head.labels or []):

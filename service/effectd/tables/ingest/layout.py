@@ -147,8 +147,8 @@ def count_footnotes(records: Records, width: int) -> int:
     return len(records) - start
 
 
-def _has_digits(record: list[str]) -> bool:
-    """Whether a cell is a number, in any spelling."""
+def _has_number(record: list[str]) -> bool:
+    """Whether any cell is a number, in any spelling."""
     return any(re.fullmatch(r"\W*\d[\d.,' ]*(e[-+]?\d+)?\W*", cell[:50]) for cell in record)
 
 
@@ -157,22 +157,22 @@ def _may_be_note(record: list[str], rows: Records, width: int) -> bool:
     first = next(filter(None, record))
     if width == 1:
         return bool(_MARKED_AS_NOTE.match(first)) and not any(_MARKED_AS_NOTE.match(row[0]) for row in rows[:1])
-    if _has_digits([first]):
+    if _has_number([first]):
         return False
     if len(record) != width or _filled(record) == 1:
         return True
     # Commas in a note, such as "Source: survey, 2026, weighted", may give it a row's number of cells.
     words = record[2:] if width > 2 and _MARKED_AS_NOTE.match(first) and _filled(record) == width else record
-    return any(map(_has_digits, rows)) and not _has_digits(words)
+    return any(map(_has_number, rows)) and not _has_number(words)
 
 
 def _reads_as_note(record: list[str], rows: Records, width: int) -> bool:
     """Right below the rows, a note must differ from a row that is cut short or has only its label."""
     first = next(filter(None, record))
-    labels = [row[min(record.index(first), width - 1)] for row in rows if _has_digits(row)] or [row[0] for row in rows]
+    labels = [row[min(record.index(first), width - 1)] for row in rows if _has_number(row)] or [row[0] for row in rows]
     if _MARKED_AS_NOTE.match(first):
         return not any(map(_MARKED_AS_NOTE.match, labels))
-    if _has_digits(record) or (len(record) == width and _filled(record) > 1):
+    if _has_number(record) or (len(record) == width and _filled(record) > 1):
         return False
     spaces = max((label.count(" ") for label in labels), default=0)
     could_be_row = len(record) == width and not all(map(is_number, labels))

@@ -136,7 +136,10 @@ def _encoding_of(source: Path) -> str:
     with source.open("rb") as file:
         sample = file.read(CHUNK)
         if b"\0" not in sample:
-            sample += file.readline(CHUNK) + b"".join(islice((line for line in file if not line.isascii()), 100))
+            sample += file.readline(CHUNK)
+            blocks = iter(lambda: file.read(CHUNK) + file.readline(CHUNK), b"")
+            lines = (line for block in blocks if not block.isascii() for line in block.splitlines(keepends=True))
+            sample += b"".join(islice((line for line in lines if not line.isascii()), 100))
     matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     fitting = {name for match in matches for name in match.could_be_from_charset}
     return next((name for name in ENCODINGS if name in fitting), ENCODINGS[0])
