@@ -15,7 +15,7 @@ ENV PATH=/opt/effectd/bin:$PATH \
     ORT_DISABLE_TELEMETRY=1
 USER 10001
 # Compiles the kernels now. On another kind of CPU they are compiled again at the first start.
-RUN python -c "from effectd.workers.process import import_tasks; import_tasks()"
+RUN python -c "from effectd.execution.worker.process import compile_kernels; compile_kernels()"
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \

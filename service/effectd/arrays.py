@@ -1,5 +1,6 @@
 """The arrays that the layers pass to each other."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,5 +19,10 @@ def for_kernel(values: Array) -> Floats:
 
 
 def level_positions(values: Floats) -> Indices:
-    """Of a categorical variable's values. A gap gets -1."""
+    """A categorical variable's values as integers. A missing value gets -1."""
     return np.fmax(values, -1).astype(np.intp)
+
+
+def blocks_of(rows: Indices, size: int) -> Iterator[Indices]:
+    """The rows, `size` at a time."""
+    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -71,6 +71,7 @@ def quoted(values: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(wanted: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or lists some."""
     choices = list(known)
     close = get_close_matches(wanted[:200], choices, n=1)
     return f"Did you mean {quoted(close)}?" if close else f"Choose from {quoted(choices)}."

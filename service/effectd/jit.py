@@ -1,17 +1,43 @@
 """How kernels are compiled: once, to numba's cache on disk, and with their Python types kept for mypy."""
 
+import os
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic
+from platformdirs import user_cache_dir
+
+from effectd.fingerprint import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _use_own_cache() -> bool:
+    """Points numba at a folder for this very source, and says whether it can be written.
+
+    numba notices an edit to a kernel's own file, but not to a function that it calls in another. Stale kernels
+    would then run, and they check no bounds. The lint rules keep all that a kernel can call in these files.
+    """
+    source = source_digest("arrays.py", "jit.py", "engines/**/*.py", "stats/*.py")
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("effectd"), f"kernels-{source}")
+    numba.config.CACHE_DIR = str(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+_HAS_CACHE = _use_own_cache()
+
+
 def _compiler(*liberties: str) -> Callable[[Function], Function]:
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
+    options = {"cache": _HAS_CACHE, "nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
     return cast(Callable[[Function], Function], numba.njit(**options))
 
 

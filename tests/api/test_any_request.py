@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from effectd.analyses.kinds import ANALYSES
+from effectd.analyses.registry import ANALYSES
 from tests.support.graphs import formula
 
 FEATURES = ["x", "gappy", "flag", "level", "constant", "spike"]
@@ -54,9 +54,13 @@ def pair(service):
 
 
 @pytest.mark.parametrize("route", ANALYSES)
-@settings(max_examples=120)
-@given(st.data())
-def test_any_mix_of_parameters(service, pair, route, data):
+def test_any_mix_of_parameters(service, pair, route):
+    statuses = []
+    settings(max_examples=120)(given(st.data())(lambda data: ask_any(service, pair, route, data, statuses)))()
+    assert statuses.count(200) > len(statuses) / 2
+
+
+def ask_any(service, pair, route, data, statuses):
     analysis = ANALYSES[route]
     own = {name: choice for name, choice in CHOICES.items() if name in analysis.request_type.model_fields}
     asked = {name: data.draw(own[name]) for name in data.draw(st.lists(st.sampled_from(sorted(own)), max_size=6))}
@@ -65,6 +69,7 @@ def test_any_mix_of_parameters(service, pair, route, data):
         st.lists(st.sampled_from(FEATURES), min_size=count, max_size=count, unique=True)
     )
     response = service.ask(route, pair, **asked)
+    statuses.append(response.status_code)
     assert response.status_code in (200, 422), (asked, response.text)
     if response.status_code == 200 and asked.get("format", "json") == "json":
         assert (

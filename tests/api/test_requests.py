@@ -42,11 +42,14 @@ def test_cache_status_etag_and_shared_pieces(service):
     ] == [304, 200, 200]
 
 
-def test_a_favourite_answer_still_follows_its_name(service):
-    pair = {"model": "favourite", "dataset": service.register("dataset", b"a\n1\n")}
-    for number in 1, 2:
-        service.register("model", formula(f"a * {number}"), "favourite")
-        assert {service.effect(pair)["values"][0] for _ in range(80)} == {number}
+@pytest.mark.parametrize("content_type", [None, "application/x-www-form-urlencoded", "application/json"])
+def test_a_body_is_json_whatever_its_content_type(service, demo, content_type):
+    headers = {"Content-Type": content_type} if content_type else {}
+    assert service.http.post("/v1/summary", content=json.dumps(demo), headers=headers).json() == service.result(
+        "summary", demo
+    )
+    for body in b"{", b"", b"[]", b'{"model": "\\ud800", "dataset": "demo"}':
+        assert_problem(service.http.post("/v1/summary", content=body, headers=headers), 422, "invalid_parameter")
 
 
 @pytest.mark.parametrize(

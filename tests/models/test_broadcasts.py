@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from effectd.models.engines.broadcasts import with_expanded_constants
-from effectd.models.graph import Graph, parse_model
-from effectd.models.session import Session
+from effectd.models.onnx.engines.broadcasts import with_expanded_constants
+from effectd.models.onnx.graph import Graph, parse_model
+from effectd.models.onnx.session import Session
 from tests.support.graphs import formula, model_of, tensor
 
 

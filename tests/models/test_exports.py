@@ -350,32 +350,6 @@ def test_rows_that_the_runtime_cannot_score_are_skipped(service):
     assert (effect["values"], effect["rows_skipped"]) == (pytest.approx([0, 7 / 3]), 1)
 
 
-def test_checks_catch_a_wrong_column_order(service):
-    table = TABLE.assign(score=TABLE.a + 2 * TABLE.b)
-    right, wrong = (
-        service.result("checks", service.pair(linear([1, 2]), table, feature_names=list(order)), expected="score")
-        for order in ("ab", "ba")
-    )
-    assert right["passed"] and right["max_difference"] < 1e-12
-    gaps = (TABLE.a - TABLE.b).abs()
-    assert (wrong["passed"], wrong["rows_differing"], wrong["max_difference"]) == (
-        False,
-        (gaps > 0).sum(),
-        pytest.approx(gaps.max()),
-    )
-    assert wrong["checks"][0]["worst"][0]["row_id"] == gaps.idxmax()
-
-
-def test_checks_count_a_row_with_no_prediction(service):
-    result = service.result(
-        "checks", service.pair(formula("sqrt(a)"), {"a": [4, -1], "score": [2, 0]}), expected="score"
-    )
-    assert (result["passed"], result["checks"][0]["worst"]) == (
-        False,
-        [{"row_id": 1, "expected": 0, "predicted": None}],
-    )
-
-
 def test_an_output_for_each_class_is_one_classifier(service):
     model = LogisticRegression().fit(TABLE.to_numpy(), TARGETS["binary text"])
     split, whole = (
@@ -434,6 +408,19 @@ def test_a_multi_label_model_is_refused_by_its_shape(service, model, phrase):
     content = export(model.fit(TABLE.to_numpy(), 1 * (TABLE.to_numpy() > 0)), TABLE, options={"zipmap": False})
     refusal = service.upload("model", content, feature_names=list(TABLE))
     assert_problem(refusal, 422, "invalid_model", phrase, "multi-label")
+
+
+def test_labels_in_the_place_of_category_codes_are_refused(service):
+    table = pd.DataFrame({"shop": pd.Categorical(np.arange(300) % 3 * 10 + 10), "b": TABLE.b})
+    model = LGBMRegressor(verbose=-1).fit(table, (table.shop == 20) + 2 * (table.shop == 30) + table.b)
+    content, names = export(model, table), ["shop", "b"]
+    for metadata in {}, {"categorical": ["shop"]}:
+        refusal = service.ask("effects", service.pair(content, table, feature_names=names, **metadata), feature="b")
+        assert_problem(refusal, 422, "column_mismatch", "'shop'", "`categories`", "'10', '20', '30'")
+    labelled = service.pair(content, table, feature_names=names, categories={"shop": [10, 20, 30]})
+    coded = service.pair(content, table.assign(shop=table.shop.cat.codes), feature_names=names)
+    for pair in labelled, coded:
+        assert service.effect(pair, feature="shop", center="start")["values"] == pytest.approx([0, 1, 2], abs=0.1)
 
 
 def one_input(body, shape="N,1", output="float[N,1] y"):

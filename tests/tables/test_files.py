@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from tests.support.graphs import formula
-from tests.support.oracle import assert_problem
+from tests.support.oracle import assert_problem, default_grid
 
 RANDOM = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -255,7 +255,7 @@ def test_a_long_column_of_fractions_keeps_its_missing_values_and_reports_its_dir
     numbers = np.arange(20_000) / 16
     content = "a\n" + "".join(f" {number}\n" for number in numbers) + "NA\n"
     (effect,) = grid(service, content.encode()).json()["effects"]
-    assert effect["grid"] == pytest.approx(np.linspace(*np.percentile(numbers, [1, 99]), 50))
+    assert effect["grid"] == pytest.approx(default_grid(numbers))
     assert_problem(grid(service, f"{content}oops\n".encode()), 422, "column_mismatch", "'oops'", "line 20003")
 
 

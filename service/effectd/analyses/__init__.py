@@ -1,1 +1,1 @@
-"""The application: resolve a request, look in the cache, split the work, merge the sums."""
+"""The analyses, a folder each: `plan` runs in the web process, `worker` in a worker, and `views` anywhere."""

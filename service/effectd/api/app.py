@@ -10,15 +10,11 @@ from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from effectd.analyses.service import Service
-from effectd.api import openapi
-from effectd.api.analysis_routes import add_analysis_routes, add_job_routes
+from effectd.api import analysis_routes, openapi, operations_routes, registry_routes
 from effectd.api.guards import Guards
 from effectd.api.observing import Observer
-from effectd.api.operations_routes import add_operations_routes
 from effectd.api.problems import METHODS, install_handlers
-from effectd.api.registry_routes import add_registry_routes
-from effectd.api.shortcut import Shortcut
+from effectd.execution.service import Service
 
 STATIC = Path(__file__).parent / "static"
 DESCRIPTION = (
@@ -38,22 +34,22 @@ def create_app(service: Service) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    analyses = add_analysis_routes(app, service)
-    for add_routes in add_job_routes, add_registry_routes, add_operations_routes:
-        add_routes(app, service)
+    app.state.service = service
+    for routes in analysis_routes, registry_routes, operations_routes:
+        app.include_router(routes.router)
     for path, page in ("/", "index.html"), ("/docs", "docs.html"):
         app.add_route(path, lambda _, page=page: FileResponse(STATIC / page), include_in_schema=False)  # type: ignore[misc]
     app.mount("/static", StaticFiles(directory=STATIC))
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     install_handlers(app)
 
-    guarded: ASGIApp = Guards(Shortcut(app, analyses), service.settings)
+    guarded: ASGIApp = Guards(app, service.settings)
     if service.settings.cors_origins:
         guarded = CORSMiddleware(
             guarded,
             allow_origins=service.settings.cors_origins,
             allow_methods=METHODS,
-            allow_headers=["Authorization", *openapi.REQUEST_HEADERS],
+            allow_headers=["Authorization", "Cache-Control", "If-None-Match", "Prefer"],
             expose_headers=["Location", "Retry-After", "X-Request-ID", *openapi.RESPONSE_HEADERS],
         )
     return Observer(guarded, service.metrics)

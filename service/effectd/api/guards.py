@@ -4,7 +4,6 @@ import base64
 import hashlib
 import hmac
 import ipaddress
-from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -20,7 +19,6 @@ PUBLIC_PATHS = ("/", "/docs", "/openapi.json")
 LARGEST_JSON_BODY = 1 << 20
 
 
-@lru_cache(256)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -28,7 +26,6 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-@lru_cache(256)
 def _host_name(header: bytes) -> str:
     try:
         return urlsplit("//" + header.decode("latin-1")).hostname or ""

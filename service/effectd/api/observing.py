@@ -3,12 +3,11 @@
 import random
 import re
 import time
-from functools import lru_cache
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from effectd.analyses.metrics import Metrics
 from effectd.api.problems import METHODS, unexpected_failure
+from effectd.execution.metrics import Metrics
 from effectd.logs import log, log_crash, request_id
 
 POLICY = (
@@ -22,9 +21,7 @@ QUIET_ROUTES = ("/health/live", "/health/ready", "/metrics")
 
 class Observer:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app = app
-        self._counter = lru_cache(None)(metrics.requests.labels)
-        self._timer = lru_cache(None)(metrics.request_seconds.labels)
+        self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -51,8 +48,8 @@ class Observer:
         route = getattr(scope.get("route"), "path", "other")
         method = scope["method"] if scope["method"] in METHODS else "other"
         seconds = time.perf_counter() - began
-        self._counter(route, method, status).inc()
-        self._timer(route).observe(seconds)
+        self._metrics.requests.labels(route, method, status).inc()
+        self._metrics.request_seconds.labels(route).observe(seconds)
         if route not in QUIET_ROUTES:
             log.info("request", method=method, route=route, status=status, ms=round(seconds * 1000, 2))
         return None

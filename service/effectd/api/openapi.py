@@ -6,18 +6,14 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
-from effectd.analyses.kinds import ANALYSES, Analysis
+from effectd.analyses.base import Analysis
+from effectd.analyses.registry import ANALYSES
 from effectd.api.problems import MEDIA_TYPE
-from effectd.formats.render import MEDIA_TYPES
+from effectd.formats import Json
+from effectd.formats.view import MEDIA_TYPES
 from effectd.schemas.operations import Job, Problem
 
-Json = dict[str, Any]
 REFERENCE = "#/components/schemas/{model}"
-REQUEST_HEADERS = {
-    "Cache-Control": "`no-cache` recomputes.",
-    "If-None-Match": "An earlier answer's `ETag`. If it still holds, the answer is 304.",
-    "Prefer": "`respond-async`: unfinished work gets 202 and a job. `wait=N`: seconds to wait first.",
-}
 RESPONSE_HEADERS = {
     "Cache-Status": "After RFC 9211: `effectd; hit` when nothing was computed.",
     "ETag": "Names this answer.",
@@ -33,7 +29,8 @@ def _reference(name: str) -> Json:
     return {"$ref": REFERENCE.format(model=name)}
 
 
-def answers(analyses: list[Analysis]) -> dict[int | str, Json]:
+def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
+    """The `responses` of a route that gives the result of one of these analyses."""
     records = {"type": "array", "items": {"type": "object"}, "description": "With `format=rows`."}
     chart = {"type": "object", "required": ["$schema"], "description": "With `format=vega-lite`."}
     results = [_reference(analysis.result_type.__name__) for analysis in analyses]
@@ -51,42 +48,8 @@ def answers(analyses: list[Analysis]) -> dict[int | str, Json]:
     }
 
 
-def analysis_route(analysis: Analysis, method: str) -> Json:
-    """Arguments for FastAPI's `add_api_route`."""
-    schema = analysis.request_type.model_json_schema()
-    parameters: list[Json] = [
-        {"name": name, "in": "header", "description": about, "schema": {"type": "string"}}
-        for name, about in REQUEST_HEADERS.items()
-    ]
-    extra: Json = {"parameters": parameters}
-    if method == "GET":
-        parameters[:0] = [
-            {
-                "name": name,
-                "in": "query",
-                "required": name in schema["required"],
-                "description": field["description"],
-                "schema": field,
-            }
-            for name, field in schema["properties"].items()
-        ]
-    else:
-        example = {name: schema["properties"][name]["examples"][0] for name in schema["required"]}
-        body = {"schema": _reference(analysis.request_type.__name__), "example": example}
-        extra["requestBody"] = {"required": True, "content": {"application/json": body}}
-    return {
-        "name": f"{method.lower()}_{analysis.name}",
-        "summary": schema["description"].rstrip("."),
-        "description": "A list is a repeated parameter."
-        if method == "GET"
-        else "A list is an array, or a single value.",
-        "tags": ["analyses"],
-        "responses": answers([analysis]),
-        "openapi_extra": extra,
-    }
-
-
 def document(app: FastAPI) -> Json:
+    """The OpenAPI document, with the results' schemas, the keys and the shape of errors added."""
     spec = get_openapi(
         title=app.title,
         version=app.version,
@@ -94,7 +57,7 @@ def document(app: FastAPI) -> Json:
         routes=app.routes,
         separate_input_output_schemas=False,
     )
-    models = [Problem, *(kind for a in ANALYSES.values() for kind in (a.request_type, a.result_type))]
+    models: list[Any] = [Problem, *(analysis.result_type for analysis in ANALYSES.values())]
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=REFERENCE)
     schemas = spec["components"]["schemas"] | found["$defs"]
     # FastAPI's own error shapes are never sent.

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Match
 
+from effectd.analyses.registry import ANALYSES
 from effectd.errors import Code, EffectdError, suggestion
 from effectd.logs import request_id
 from effectd.schemas.operations import Problem
@@ -24,6 +25,7 @@ METHODS = ("GET", "POST", "DELETE")
 def problem_response(
     error: EffectdError, job_url: str | None = None, headers: Mapping[str, str] | None = None
 ) -> Response:
+    """The error as a response, with the headers that its status calls for."""
     problem = Problem.of(error).model_copy(update={"job_url": job_url})
     own = {"Cache-Control": "no-store", **(headers or {})}
     if problem.status in (429, 503):
@@ -39,12 +41,16 @@ def invalid_input(errors: Sequence[Any], known: Sequence[str] = (), prefix: str 
     """One sentence for each field that pydantic refused."""
     sentences: dict[str, str] = {}
     for error in errors:
-        path = [str(step)[:80] for step in error["loc"] if step not in ("body", "query", "path")]
+        path = [
+            str(step)[:80]
+            for step in error["loc"]
+            if step not in ("body", "query", "path") and error["type"] != "json_invalid"
+        ]
         field = ".".join(path) if prefix else "".join(path[:1])
         if error["type"] == "extra_forbidden":
             hint = f" {suggestion(path[-1], known)}" if known else ""
             sentence = f"Unknown {prefix or 'parameter '}{field!r}.{hint}"
-        elif error["type"] == "missing":
+        elif error["type"] == "missing" and field:
             sentence = f"The {prefix or 'parameter '}`{field}` is required."
         elif field:
             sentence = f"Invalid {prefix}`{field}`: {error['msg'].removeprefix('Value error, ')}."
@@ -55,13 +61,14 @@ def invalid_input(errors: Sequence[Any], known: Sequence[str] = (), prefix: str 
 
 
 async def as_problem(request: Request, error: Exception) -> Response:
+    """The handler for every failure that is no bug."""
     headers = {}
     if isinstance(error, HTTPException) and isinstance(error.__cause__, (EffectdError, *STORAGE_FAILURES)):
         error = error.__cause__  # FastAPI wraps whatever stops it from reading a body.
     if isinstance(error, EffectdError):
         known = error
     elif isinstance(error, RequestValidationError):
-        known = invalid_input(error.errors())
+        known = invalid_input(error.errors(), _parameter_names(request))
     elif isinstance(error, ClientDisconnect):
         known = EffectdError(Code.BAD_REQUEST, "The connection closed before the body ended.")
     elif not isinstance(error, HTTPException):
@@ -74,6 +81,11 @@ async def as_problem(request: Request, error: Exception) -> Response:
     else:
         known = EffectdError(Code.BAD_REQUEST, f"The request cannot be read: {error.detail}")
     return problem_response(known, headers=headers)
+
+
+def _parameter_names(request: Request) -> list[str]:
+    analysis = ANALYSES.get(request.url.path.removeprefix("/v1/"))
+    return list(analysis.request_type.model_fields) if analysis else []
 
 
 def _has_route(request: Request, method: str) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 
 import uvicorn
 
-from effectd.analyses.service import Service
 from effectd.api.app import create_app
 from effectd.api.guards import is_loopback
 from effectd.errors import Code, EffectdError
+from effectd.execution.service import Service
 from effectd.settings import Settings
 
 FirstJob = Callable[[Service], Awaitable[None]]

@@ -24,6 +24,7 @@ FeatureNames = Annotated[
 
 
 def fail(message: str, code: int = FAILED) -> NoReturn:
+    """Prints the message and ends the command with this exit code."""
     typer.echo(f"Error: {plain(message)}", err=True)
     raise typer.Exit(code)
 
@@ -34,6 +35,7 @@ def plain(text: object) -> str:
 
 
 def read_settings(**overrides: Any) -> "Settings":
+    """The settings from the environment. A wrong one ends the command."""
     from pydantic import ValidationError
     from pydantic_settings import SettingsError
 
@@ -85,6 +87,7 @@ def _progress_bar() -> Iterator[Callable[[float], None]]:
 
 @contextmanager
 def connected(url: str | None, **options: Any) -> Iterator["Client"]:
+    """A client with a progress bar. Its errors end the command with a message and an exit code."""
     import httpx
 
     from effectd.client import DEFAULT_URL, Client, ServiceError

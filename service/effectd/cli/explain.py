@@ -4,22 +4,17 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from effectd.cli.common import USAGE, AsJson, FeatureNames, Url, connected, fail, plain, print_table, read_metadata
 
 if TYPE_CHECKING:
+    from effectd.formats.view import View
     from effectd.schemas.requests import Format
 
 SUFFIXES: dict[str, "Format"] = {".png": "png", ".svg": "svg", ".csv": "csv", ".json": "json"}
-SHOWN = {
-    "effects": ["feature", "method", "output", "group", "importance", "score", "share", "cancellation"],
-    "regions": ["region", "region_rows", "output", "importance", "score", "share"],
-    "summary": ["feature", "output", "group", "influence", "importance", "score", "share", "monotonicity"],
-}
-Analysis = Literal["effects", "summary", "regions", "surfaces", "interactions", "checks"]
 
 
 def _many(text: str) -> Any:
@@ -33,7 +28,9 @@ def explain(
     ],
     feature: Annotated[list[str] | None, _many("Default: every feature.")] = None,
     method: Annotated[list[str] | None, _many("pdp (the default), ice, ale, derivative or rhale.")] = None,
-    analysis: Annotated[Analysis, typer.Option(help="What to compute.")] = "effects",
+    analysis: Annotated[
+        str, typer.Option(help="What to compute, named as its route: summary, regions and so on.")
+    ] = "effects",
     out: Annotated[Path | None, typer.Option(dir_okay=False, help="Write a .png, .svg, .csv or .json file.")] = None,
     output: Annotated[list[str] | None, _many("A class or output of the model.")] = None,
     filter: Annotated[list[str] | None, _many("A condition such as 'age>=30'.")] = None,
@@ -51,6 +48,10 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Explain a model. Given two files and no --url, it needs no server and stores nothing."""
+    from effectd.analyses.registry import ANALYSES
+
+    if analysis not in ANALYSES:
+        fail(f"--analysis must be one of {', '.join(ANALYSES)}.", USAGE)
     if out and out.suffix.lower() not in SUFFIXES:
         fail(f"--out must end in one of {', '.join(SUFFIXES)}.", USAGE)
     given = {
@@ -85,10 +86,10 @@ def explain(
         content = client.fetch(analysis, *pair, **parameters)
         if out:
             out.write_bytes(client.fetch(analysis, *pair, SUFFIXES[out.suffix.lower()], **parameters))
-    result = json.loads(content)
-    typer.echo(content) if as_json else _report(analysis, result)
-    if result.get("passed") is False:
-        fail(f"{result['rows_differing']} row(s) differ from the expected scores.")
+    result, view = json.loads(content), ANALYSES[analysis].view
+    typer.echo(content) if as_json else _report(view, result)
+    if view.failure and result["passed"] is False:
+        fail(view.failure(result))
 
 
 def _parameters(settings: list[str]) -> dict[str, object]:
@@ -100,13 +101,10 @@ def _parameters(settings: list[str]) -> dict[str, object]:
     return {name: given[0] if len(given) == 1 else given for name, given in values.items()}
 
 
-def _report(analysis: str, result: dict[str, Any]) -> None:
-    """A line for each curve, row or surface, then the warnings."""
-    from effectd.formats.records import as_records
-
-    records = [record for record in as_records(analysis, result) if record.get("series", "curve") == "curve"]
-    columns = SHOWN.get(analysis, list(records[0]) if analysis != "surfaces" else list(records[0])[:5])
-    columns = [name for name in columns if any(record[name] is not None for record in records)]
+def _report(view: "View", result: dict[str, Any]) -> None:
+    """Prints a line for each curve, row or surface, then the warnings."""
+    records = [record for record in view.as_records(result) if record.get("series", "curve") == "curve"]
+    columns = [name for name in view.printed if any(record[name] is not None for record in records)]
     print_table(
         columns, [list(row) for row in dict.fromkeys(tuple(record[name] for name in columns) for record in records)]
     )

@@ -16,6 +16,7 @@ from effectd.client import Client
 
 @contextmanager
 def private_service() -> Iterator[Client]:
+    """Runs a service in a thread for as long as the client that it gives is in use."""
     with tempfile.TemporaryDirectory(prefix="effectd-") as folder:
         # The operator's limits apply. Their storage, cache, broker and keys do not.
         own = {"storage": folder, "redis_url": None, "broker_url": None, "api_keys": (), "read_keys": ()}

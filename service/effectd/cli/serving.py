@@ -12,7 +12,7 @@ import typer
 from effectd.cli.common import USAGE, fail, read_settings
 
 if TYPE_CHECKING:
-    from effectd.analyses.service import Service
+    from effectd.execution.service import Service
     from effectd.settings import Settings
 
 
@@ -20,7 +20,7 @@ def _start() -> "Settings":
     from effectd import logs
 
     settings = read_settings()
-    if settings.broker_url and not (find_spec("celery") and find_spec("msgspec")):
+    if settings.broker_url and not find_spec("celery"):
         fail("EFFECTD_BROKER_URL needs the `celery` extra: pip install '.[celery]' in effectd's folder.", USAGE)
     logs.configure(settings.log_level)
     return settings
@@ -75,12 +75,12 @@ def serve(
 
 def worker() -> None:
     """Join the pool at EFFECTD_BROKER_URL. Needs the same EFFECTD_STORAGE as the service."""
-    from effectd.workers.environment import WORKER_ENVIRONMENT
+    from effectd.execution.pools.environment import WORKER_ENVIRONMENT
 
     os.environ.update(WORKER_ENVIRONMENT)
     settings = _start()
     if not settings.broker_url:
         fail("Set EFFECTD_BROKER_URL to the Redis that the service uses as its broker.", USAGE)
-    from effectd.workers.node import run_node
+    from effectd.execution.worker.node import run_node
 
     run_node(settings)

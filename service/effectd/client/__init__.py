@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -18,7 +18,7 @@ from effectd.client.results import Checks, Drawable, Effects, Interactions, Regi
 from effectd.errors import EffectdError
 from effectd.schemas.operations import Info, Job, Problem
 from effectd.schemas.registry import Dataset, FeatureInfo, Model, Page
-from effectd.schemas.requests import Center, Format, Method, Scale
+from effectd.schemas.requests import Format
 from effectd.tables.folders import data_files, pack, read_chunks, walk
 
 if TYPE_CHECKING:
@@ -45,31 +45,6 @@ class ServiceError(Exception):
     def __reduce__(self) -> tuple[type[Self], tuple[Problem]]:
         """Lets it be pickled, and so leave a process pool."""
         return type(self), (self._problem,)
-
-
-class Options(TypedDict, total=False):
-    """The API's optional parameters. The service refuses one that an analysis does not take."""
-
-    method: Method | Sequence[Method]
-    output: Texts
-    grid_size: int
-    bins: int
-    grid: Sequence[float | str]
-    center: Center
-    sample_size: int | Literal["all"]
-    seed: int
-    ice_lines: int
-    group_by: str
-    group_bins: int
-    filter: Texts
-    weight: str
-    confidence: float
-    scale: Scale
-    max_depth: int
-    min_rows: int
-    min_gain: float
-    top: int
-    tolerance: float
 
 
 class Client:
@@ -172,27 +147,35 @@ class Client:
                 return items
 
     def models(self) -> list[Model]:
+        """Every registered model."""
         return self._list(Model)
 
     def datasets(self) -> list[Dataset]:
+        """Every registered dataset."""
         return self._list(Dataset)
 
     def model(self, reference: str) -> Model:
+        """The description of the model with this name or id."""
         return Model.model_validate_json(self._send("GET", _path(Model, reference)).content)
 
     def dataset(self, reference: str) -> Dataset:
+        """The description of the dataset with this name or id."""
         return Dataset.model_validate_json(self._send("GET", _path(Dataset, reference)).content)
 
     def delete_model(self, reference: str) -> None:
+        """By id, deletes the model and its names. By name, that name, and the model unless it has another."""
         self._send("DELETE", _path(Model, reference))
 
     def delete_dataset(self, reference: str) -> None:
+        """As `delete_model`."""
         self._send("DELETE", _path(Dataset, reference))
 
     def info(self) -> Info:
+        """The service's versions and limits."""
         return Info.model_validate_json(self._send("GET", "/v1/info").content)
 
     def features(self, model: str | Model, dataset: str | Dataset) -> list[FeatureInfo]:
+        """The model's features, with their range or levels in the dataset."""
         content = self._send("GET", "/v1/features", params=_pair(model, dataset)).content
         return TypeAdapter(list[FeatureInfo]).validate_json(content)
 
@@ -221,33 +204,35 @@ class Client:
         return job
 
     def _analyse(self, kind: type[R], model: str | Model, dataset: str | Dataset, **parameters: Any) -> R:
-        return kind.model_validate_json(self.fetch(kind.analysis, model, dataset, **parameters))
+        return kind.model_validate_json(self.fetch(kind.view.name, model, dataset, **parameters))
 
-    def effects(
-        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **options: Unpack[Options]
-    ) -> Effects:
-        return self._analyse(Effects, model, dataset, feature=feature, **options)
+    def effects(self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **parameters: Any) -> Effects:
+        """Curves and their heterogeneity, for some features or all. Keywords are the API's parameters."""
+        return self._analyse(Effects, model, dataset, feature=feature, **parameters)
 
-    def summary(
-        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **options: Unpack[Options]
-    ) -> Summary:
-        return self._analyse(Summary, model, dataset, feature=feature, **options)
+    def summary(self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **parameters: Any) -> Summary:
+        """Features ranked by their influence."""
+        return self._analyse(Summary, model, dataset, feature=feature, **parameters)
 
-    def regions(self, model: str | Model, dataset: str | Dataset, feature: str, **options: Unpack[Options]) -> Regions:
-        return self._analyse(Regions, model, dataset, feature=feature, **options)
+    def regions(self, model: str | Model, dataset: str | Dataset, feature: str, **parameters: Any) -> Regions:
+        """Rules under which one feature's effect is consistent."""
+        return self._analyse(Regions, model, dataset, feature=feature, **parameters)
 
     def surfaces(
-        self, model: str | Model, dataset: str | Dataset, feature: Sequence[str], **options: Unpack[Options]
+        self, model: str | Model, dataset: str | Dataset, feature: Sequence[str], **parameters: Any
     ) -> Surfaces:
-        return self._analyse(Surfaces, model, dataset, feature=feature, **options)
+        """The joint effect of two features."""
+        return self._analyse(Surfaces, model, dataset, feature=feature, **parameters)
 
     def interactions(
-        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **options: Unpack[Options]
+        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **parameters: Any
     ) -> Interactions:
-        return self._analyse(Interactions, model, dataset, feature=feature, **options)
+        """Friedman's H statistics."""
+        return self._analyse(Interactions, model, dataset, feature=feature, **parameters)
 
-    def checks(self, model: str | Model, dataset: str | Dataset, expected: Texts, **options: Unpack[Options]) -> Checks:
-        return self._analyse(Checks, model, dataset, expected=expected, **options)
+    def checks(self, model: str | Model, dataset: str | Dataset, expected: Texts, **parameters: Any) -> Checks:
+        """Compares the model's predictions with the scores in the `expected` columns."""
+        return self._analyse(Checks, model, dataset, expected=expected, **parameters)
 
 
 def _path(kind: type[Model] | type[Dataset], reference: str | None = None) -> str:

@@ -4,9 +4,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
+from effectd.analyses.checks import views as checks
+from effectd.analyses.effects import views as effects
+from effectd.analyses.interactions import views as interactions
+from effectd.analyses.regions import views as regions
+from effectd.analyses.summary import views as summary
+from effectd.analyses.surfaces import views as surfaces
 from effectd.formats import images
-from effectd.formats.records import as_records
-from effectd.formats.render import as_chart, render
+from effectd.formats.view import View
 from effectd.schemas import results
 
 if TYPE_CHECKING:
@@ -14,44 +19,45 @@ if TYPE_CHECKING:
 
 
 class Drawable(BaseModel):
-    analysis: ClassVar[str]
+    view: ClassVar[View]
 
     def to_frame(self) -> "pandas.DataFrame":
         """The records of `format=rows`. Needs pandas."""
         import pandas
 
-        return pandas.DataFrame(as_records(self.analysis, self.model_dump()))
+        return pandas.DataFrame(self.view.as_records(self.model_dump()))
 
     def to_chart(self) -> dict[str, Any]:
         """A Vega-Lite specification."""
-        return as_chart(self.analysis, self.model_dump())
+        return self.view.as_chart(self.model_dump())
 
     def to_image(self, form: Literal["svg", "png"] = "png") -> bytes:
-        return images.draw(render(self.analysis, self.model_dump(), form), form)
+        """The chart, drawn."""
+        return images.draw(self.view.render(self.model_dump(), form), form)
 
     def _repr_svg_(self) -> str:
         return self.to_image("svg").decode()
 
 
 class Effects(results.EffectsResult, Drawable):
-    analysis = "effects"
+    view = effects.VIEW
 
 
 class Summary(results.SummaryResult, Drawable):
-    analysis = "summary"
+    view = summary.VIEW
 
 
 class Surfaces(results.SurfacesResult, Drawable):
-    analysis = "surfaces"
+    view = surfaces.VIEW
 
 
 class Interactions(results.InteractionsResult, Drawable):
-    analysis = "interactions"
+    view = interactions.VIEW
 
 
 class Regions(results.RegionsResult, Drawable):
-    analysis = "regions"
+    view = regions.VIEW
 
 
 class Checks(results.ChecksResult, Drawable):
-    analysis = "checks"
+    view = checks.VIEW

@@ -1,4 +1,4 @@
-"""An analysis's JSON result as flat records or as a chart. The API and the client share these."""
+"""What the analyses' views share: flat records, and charts. The API and the client both use these."""
 
 from typing import Any
 

@@ -1,14 +1,11 @@
 """Curves: the lines under their mean, the band, the missing point, and the data along the axis."""
 
-from collections import defaultdict
 from itertools import pairwise
 
 from effectd.formats import Json
-from effectd.formats.records import region_title
 from effectd.formats.scales import TICKS, Span, bulk_of, cell_bounds, cell_widths, compressed_axis
 from effectd.formats.style import (
     HEIGHT,
-    METHOD_NAMES,
     WIDTH,
     colours,
     label,
@@ -29,23 +26,6 @@ CAUTIONS = {
 }
 FARTHEST_HEIGHT = 3
 """A far end's height gets a compressed scale once it stretches the axis this many times."""
-
-
-def effects_panels(result: Json) -> list[Json]:
-    parameters, panels = result["parameters"], defaultdict(list)
-    for effect in result["effects"]:
-        # Colour tells groups apart or, without groups, outputs.
-        panels[effect["feature"], effect["method"], effect["group"] is not None and effect["output"]].append(effect)
-    return [_panel(effects, parameters, f"{key[0]}: {METHOD_NAMES[key[1]]}") for key, effects in panels.items()]
-
-
-def regions_panels(result: Json) -> list[Json]:
-    curves = [[region["effect"], *region["other_outputs"]] for region in result["regions"]]
-    together = [effect for effects in curves for effect in effects]
-    return [
-        _panel(effects, result["parameters"], region_title(region), together)
-        for region, effects in zip(result["regions"], curves, strict=True)
-    ]
 
 
 def _height_range(effects: list[Json], within: Span | None = None) -> Span:
@@ -93,8 +73,8 @@ def _value_title(effects: list[Json], parameters: Json) -> str:
     return f"{kind} ({name.removesuffix(' of ')})" if name else kind
 
 
-def _panel(effects: list[Json], parameters: Json, heading: str, same_scale: list[Json] | None = None) -> Json:
-    """`same_scale` are the curves of all panels that share this one's vertical axis."""
+def curve_panel(effects: list[Json], parameters: Json, heading: str, same_scale: list[Json] | None = None) -> Json:
+    """One feature's entries as a panel. `same_scale` are those of all panels that share its vertical axis."""
     first, is_categorical = effects[0], effects[0]["kind"] == "categorical"
     effects = [{**e, "grid": [*map(printable, e["grid"])]} if is_categorical else e for e in effects]
     names = [series_name(effect, parameters) for effect in effects]
@@ -122,7 +102,7 @@ def _panel(effects: list[Json], parameters: Json, heading: str, same_scale: list
     if is_categorical and len(names) > 1:
         place["xOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names}}
 
-    points, gaps = [], []
+    points, missing_points = [], []
     lines: list[Json] = []
     for name, effect in zip(names, effects, strict=True):
         for index in _drawn_points(effect):
@@ -135,9 +115,13 @@ def _panel(effects: list[Json], parameters: Json, heading: str, same_scale: list
         lines += [
             {"series": name, "line": len(lines) + i, "x": effect["grid"], "y": line} for i, line in enumerate(own)
         ]
-        if gap := effect["missing"]:
-            gaps.append(
-                {"series": name, "y": gap["value"], "note": f"missing: {gap['value']:.4g} ({gap['count']:,} rows)"}
+        if missing := effect["missing"]:
+            missing_points.append(
+                {
+                    "series": name,
+                    "y": missing["value"],
+                    "note": f"missing: {missing['value']:.4g} ({missing['count']:,} rows)",
+                }
             )
 
     layers = []
@@ -158,17 +142,17 @@ def _panel(effects: list[Json], parameters: Json, heading: str, same_scale: list
         layers.append(layer(bare, {"type": "line", "strokeWidth": 3}, **place))
     size = 90 if is_categorical or len(grid) == 1 else 36 if len(grid) <= 12 else 9
     layers.append(layer(points, {"type": "point", "filled": True, "opacity": 1, "size": size}, **place))
-    if gaps:
+    if missing_points:
         beside = {"x": {"value": WIDTH + 26}, "y": y}
         layers.append(
             layer(
-                gaps,
+                missing_points,
                 {"type": "point", "shape": "diamond", "filled": True, "opacity": 1, "size": 110},
                 **beside,
                 color=color,
             )
         )
-        top = [{"y": max(gap["y"] for gap in gaps)}]
+        top = [{"y": max(missing["y"] for missing in missing_points)}]
         layers.append(layer(top, {"type": "text", "text": "missing", "dy": -13, "fontSize": 10}, **beside))
     curves = {"width": WIDTH, "height": HEIGHT, "layer": layers}
     return {
@@ -202,7 +186,7 @@ def _distribution(effects: list[Json], x: Json, grid: list[float] | list[str], g
             for (low, high), point, width in zip(pairwise(bounds), points[is_binned:], widths, strict=True)
             if counts[point]
         ]
-        # The outline keeps a narrow bar, such as that of a dominant value, in sight.
+        # The flat keeps a narrow bar, such as that of a dominant value, in sight.
         x["axis"] = {**x["axis"], "grid": False}
         bars = layer(
             spans,

@@ -35,7 +35,9 @@ def compressed_axis(whole: Span, bulk: Span, pixels: Span) -> Json:
         "nice": False,
         "zero": False,
     }
-    return {"scale": scale, "axis": {"values": [*below, *_ticks(bulk), *above], "format": ",.12~r"}}
+    room = (bulk[1] - bulk[0]) / 16  # For a far end's label.
+    ticks = _ticks((bulk[0] + room * len(below), bulk[1] - room * len(above)))
+    return {"scale": scale, "axis": {"values": [*below, *ticks, *above], "format": ",.12~r"}}
 
 
 def _rounded(end: float, outwards: float) -> float:

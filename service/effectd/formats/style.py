@@ -39,27 +39,31 @@ def printable(text: str) -> str:
 
 
 def title(text: str, *subtitles: str) -> Json:
+    """A chart's title and subtitles, wrapped to a panel's width."""
     lines = [printable(line) for subtitle in subtitles for line in textwrap.wrap(subtitle, 66)]
     return {"text": [printable(line) for line in textwrap.wrap(text, 50, max_lines=4)], "subtitle": lines}
 
 
 def number(field: str, axis_title: str | None, **more: Any) -> Json:
+    """The encoding of a numeric field."""
     label = axis_title and printable(textwrap.shorten(axis_title, 60, placeholder="…"))
     return {"field": field, "type": "quantitative", "title": label, **more}
 
 
 def label(field: str, axis_title: str | None, order: list[str], **more: Any) -> Json:
+    """The encoding of a field of labels, in this order."""
     return {**number(field, axis_title), "type": "nominal", "scale": {"domain": order}, **more}
 
 
 def colours(names: list[str], legend_title: str | None) -> Json:
+    """The encoding that gives each series a colour, with a legend if there are several."""
     palette = {"range": PALETTE[: len(names)]} if len(names) <= len(PALETTE) else {"scheme": "viridis"}
     legend = {"title": legend_title and printable(legend_title)} if len(names) > 1 else None
     return {"field": "series", "type": "ordinal", "scale": {"domain": names, **palette}, "legend": legend}
 
 
 def layer(values: list[Json], mark: Json, **encoding: Json) -> Json:
-    """Records with a `note` get it as their tooltip and their text for screen readers."""
+    """A layer that draws these records. One with a `note` gets it as its tooltip and for screen readers."""
     if values and "note" in values[0]:
         encoding |= {
             "tooltip": {"field": "note", "type": "nominal"},
@@ -71,6 +75,7 @@ def layer(values: list[Json], mark: Json, **encoding: Json) -> Json:
 
 
 def output_name(output: str, parameters: Json) -> str:
+    """An output as an axis names it, with its scale."""
     output = f"class {output}" if output.isdecimal() else output.strip()
     return output if parameters["scale"] == "response" else f"{parameters['scale']} of {output}"
 

@@ -9,7 +9,7 @@ from effectd.arrays import Array, Floats, Mask, level_positions
 from effectd.errors import Code, EffectdError, quoted
 from effectd.models.binding import has_levels
 from effectd.models.encoding import Texts, encode_numbers, level_numbers
-from effectd.models.recipe import Points
+from effectd.models.manifest import Points
 from effectd.schemas.registry import Feature, FeatureKind
 from effectd.tables.names import spell
 from effectd.tables.table import TableColumn
@@ -22,10 +22,10 @@ NEEDS_NUMBER = (
 
 
 @dataclass(frozen=True)
-class Flaws:
+class Problems:
     """Masks over some rows."""
 
-    gap: Mask
+    missing: Mask
     unknown: Mask
     out_of_range: Mask
 
@@ -35,7 +35,7 @@ class BoundFeature:
     feature: Feature
     variable: Variable
     sent: Array | None = None
-    """For levels: what the model gets for each, and last for a gap."""
+    """For levels: what the model gets for each, and last for a missing value."""
     is_known: Mask | None = None
     """Likewise."""
 
@@ -54,41 +54,45 @@ class BoundFeature:
         return float(limits.min), float(np.nextafter(limits.max, 0) if dtype == "int64" else limits.max)
 
     def as_seen(self, values: Floats) -> Floats:
-        """The values after rounding to the model's type."""
+        """The values, [rows], after rounding to the model's type."""
         if self.sent is not None or self.feature.dtype not in ("float32", "float16"):
             return values
         with np.errstate(over="ignore"):
             return values.astype(self.feature.dtype).astype(np.float64)
 
     def encode(self, values: Floats) -> Points:
+        """From numbers or positions of levels, [rows], to what each of the feature's slots is sent."""
         if self.sent is None:
             return encode_numbers(self.feature, values)
         if self.feature.dtype == "object":
             return {self.feature.slots[0]: Texts.picked(self.sent, level_positions(values))}
         return encode_numbers(self.feature, self.sent[level_positions(values)])
 
-    def flaws(self, values: Floats) -> Flaws:
-        gap, none = np.isnan(values), np.zeros(len(values), bool)
+    def problems(self, values: Floats) -> Problems:
+        """Which of the values, [rows], are missing, unknown to the model, or too large for it."""
+        missing, none = np.isnan(values), np.zeros(len(values), bool)
         if self.is_known is not None:
-            return Flaws(gap, ~self.is_known[level_positions(values)], none)
+            return Problems(missing, ~self.is_known[level_positions(values)], none)
         low, high = self.number_range
-        return Flaws(gap, none, (values < low) | (values > high))
+        return Problems(missing, none, (values < low) | (values > high))
 
     def can_score(self, values: Floats) -> Mask:
-        """Whether the model takes each value, gaps aside."""
-        flaws = self.flaws(values)
-        return ~(flaws.out_of_range if self.feature.scores_unknown else flaws.out_of_range | flaws.unknown)
+        """Whether the model takes each value, missing ones aside."""
+        problems = self.problems(values)
+        return ~(problems.out_of_range if self.feature.scores_unknown else problems.out_of_range | problems.unknown)
 
     @cached_property
-    def is_flawless(self) -> bool:
-        flaws = self.flaws(self.values())
-        return not (flaws.gap.any() or flaws.unknown.any() or flaws.out_of_range.any())
+    def is_clean(self) -> bool:
+        problems = self.problems(self.values())
+        return not (problems.missing.any() or problems.unknown.any() or problems.out_of_range.any())
 
     def values(self, rows: Rows = ALL) -> Floats:
+        """These rows' numbers or positions of levels, with NaN where one is missing."""
         return self.variable.values(rows)
 
 
 def bind_feature(name: str, feature: Feature, columns: list[TableColumn]) -> BoundFeature:
+    """Joins a feature to its column, or to its one-hot columns. Raises `column_mismatch` if they do not fit."""
     column = columns[0]
     if feature.encoding == "one_hot" and (len(columns) > 1 or column.name != name):
         return _bind_one_hot(name, feature, columns)
@@ -141,14 +145,14 @@ def _bind_levels(feature: Feature, column: TableColumn) -> BoundFeature:
 def _bind_one_hot(name: str, feature: Feature, columns: list[TableColumn]) -> BoundFeature:
     levels = feature.levels or []
     numbers = [column.numbers(NEEDS_NUMBER) for column in columns]
-    has_base, invalid, gap = len(levels) > len(columns), len(levels), len(levels) + 1
+    has_base, invalid, missing = len(levels) > len(columns), len(levels), len(levels) + 1
     codes = np.full(len(numbers[0]), len(columns) if has_base else invalid, np.int32)
     total = np.zeros(len(codes))
     for position, values in enumerate(numbers):
         codes[values == 1] = position
         total += np.where(values == 0, 0, 1 + np.abs(values - 1))
     codes[total > 1] = invalid
-    codes[np.isnan(total)] = gap
+    codes[np.isnan(total)] = missing
     if (codes >= invalid).all():
         raise EffectdError(
             Code.COLUMN_MISMATCH,
@@ -157,4 +161,4 @@ def _bind_one_hot(name: str, feature: Feature, columns: list[TableColumn]) -> Bo
     lookup = np.append(np.arange(invalid + 1.0), np.nan)
     variable = Variable(name, codes, lookup, [*levels, "(no 1 and no `base`, or not one 1)"])
     sent = np.append(np.arange(float(invalid)), [np.nan, np.nan])
-    return BoundFeature(feature, variable, sent, np.arange(gap + 1) != invalid)
+    return BoundFeature(feature, variable, sent, np.arange(missing + 1) != invalid)

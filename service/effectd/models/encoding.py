@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from effectd.arrays import Array, Indices
-from effectd.models.recipe import Columns, Points
+from effectd.models.manifest import Columns, Points
 from effectd.schemas.registry import Feature
 from effectd.tables.names import exact_number
 
@@ -25,7 +25,7 @@ class Texts(np.ndarray[Any, np.dtype[np.object_]]):
 
 
 def encode_numbers(feature: Feature, numbers: Array) -> Points:
-    """For a code or one-hot feature, the numbers are positions in its levels."""
+    """What the feature's slots are sent for these numbers, [rows]. For codes, they are positions of levels."""
     if feature.encoding == "one_hot":
         hot = [np.where(np.isnan(numbers), np.nan, numbers == position) for position in range(len(feature.slots))]
         return {slot: values.astype(feature.dtype) for slot, values in zip(feature.slots, hot, strict=True)}
@@ -45,6 +45,7 @@ def level_numbers(feature: Feature, labels: Iterable[str]) -> Array:
 
 
 def encode_known_levels(feature: Feature, positions: Array) -> Points:
+    """What the feature's slots are sent for these positions, [rows], among the levels that it knows."""
     levels = feature.levels or []
     if feature.dtype == "object":
         return {feature.slots[0]: np.array(levels or ["a"], object)[positions]}

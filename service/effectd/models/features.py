@@ -3,14 +3,15 @@
 from collections import Counter
 
 from effectd.errors import quoted, suggestion
-from effectd.models.graph import invalid_model
-from effectd.models.recipe import Input
-from effectd.models.traces import SlotFacts
+from effectd.models.manifest import Input
+from effectd.models.onnx.graph import invalid_model
+from effectd.models.onnx.traces import SlotFacts
 from effectd.schemas.registry import Feature, ModelMetadata, OneHot
 from effectd.tables.names import NameIndex
 
 
 def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMetadata) -> list[Feature]:
+    """The features in the order of their slots. `facts` says what the graph shows about each slot."""
     slots = [(name, given.dtype) for given in inputs for name in given.columns]
     if repeated := [name for name, count in Counter(name for name, _ in slots).items() if count > 1]:
         raise invalid_model(f"The model's inputs name {quoted(repeated)} twice. Give each column its own name.")
@@ -22,7 +23,7 @@ def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMe
             categorical=dtype in ("object", "bool") or fact.levels is not None,
             levels=fact.levels,
             scores_unknown=fact.scores_unknown,
-            accepts_missing=fact.handles_gaps and _can_hold_gap(dtype),
+            accepts_missing=fact.handles_missing and _can_be_missing(dtype),
             missing_text=fact.missing_text,
         )
         for slot, ((name, dtype), fact) in enumerate(zip(slots, facts, strict=True))
@@ -47,14 +48,14 @@ def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMe
             if feature.name in accepting and not feature.accepts_missing and "None" in (feature.levels or []):
                 feature.missing_text = "None"
             feature.accepts_missing = feature.name in accepting
-            if feature.accepts_missing and not _can_hold_gap(feature.dtype):
+            if feature.accepts_missing and not _can_be_missing(feature.dtype):
                 raise invalid_model(
-                    f"`accepts_missing` lists {feature.name!r}, but its {feature.dtype} input cannot hold a gap."
+                    f"`accepts_missing` lists {feature.name!r}, but its {feature.dtype} input cannot be missing."
                 )
     return sorted(features.values(), key=lambda feature: min(feature.slots))
 
 
-def _can_hold_gap(dtype: str) -> bool:
+def _can_be_missing(dtype: str) -> bool:
     return dtype == "object" or dtype.startswith("float")
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from effectd.arrays import Floats
+from effectd.engines.activations import sigmoid, softmax
 from effectd.errors import Code, EffectdError
-from effectd.models.recipe import Link
-from effectd.models.squashing import sigmoid, softmax
+from effectd.models.manifest import Link
 from effectd.schemas.requests import Scale
 
 CLIP = 1e-6
@@ -13,10 +13,12 @@ TWO_FROM_ONE: tuple[Link, ...] = ("binary", "complement", "mirror")
 
 
 def output_count(link: Link, columns: int) -> int:
+    """How many outputs a link makes of this many raw scores."""
     return 2 if link in TWO_FROM_ONE else columns
 
 
 def can_follow(link: Link, columns: int) -> bool:
+    """Whether a link can take this many raw scores."""
     return link not in TWO_FROM_ONE or columns == 1
 
 
@@ -29,7 +31,7 @@ def has_exact_scale(link: Link | None, scale: Scale) -> bool:
 
 @np.errstate(all="ignore")
 def apply_link(raw: Floats, link: Link, outputs: tuple[int, ...] | None = None, scale: Scale = "response") -> Floats:
-    """May overwrite `raw`."""
+    """From raw scores, [columns, …], to these outputs on this scale, [outputs, …]. May overwrite `raw`."""
     count = output_count(link, len(raw))
     chosen = slice(None) if outputs in (None, tuple(range(count))) else list(outputs or ())
     if not has_exact_scale(link, scale):

@@ -56,7 +56,7 @@ class ModelMetadata(Metadata):
     categories: dict[str, Names] = Field({}, description="Labels in code order, where the model takes codes.")
     categorical: list[str] = Field([], description="Features whose numbers are unordered levels.")
     one_hot: dict[str, OneHot] = Field({}, description="Columns that together encode one feature.")
-    accepts_missing: list[str] | None = Field(None, description="The features whose gaps the model handles.")
+    accepts_missing: list[str] | None = Field(None, description="The features whose missing values the model handles.")
     output_tensor: str | None = Field(None, description="The ONNX output to explain. Default: the scores.")
     classes: Names | None = Field(None, description="Labels for that output's columns.")
     link: Literal["sigmoid", "softmax", "exp"] | None = Field(None, description="Applied to each prediction.")
@@ -92,7 +92,7 @@ class Feature(BaseModel):
     levels: list[str] | None = Field(None, description="The categories that the model knows.")
     scores_unknown: bool = Field(True, description="Whether it can score other categories.")
     accepts_missing: bool = False
-    missing_text: str = Field("", description="What a text input is sent for a gap.")
+    missing_text: str = Field("", description="What a text input is sent for a missing value.")
 
 
 class ModelDescription(BaseModel):
@@ -102,9 +102,6 @@ class ModelDescription(BaseModel):
     classifier: bool
     engine: str = Field(examples=["trees"])
     engine_reason: str = Field(description="Why this engine was chosen.")
-    inverted_scores: bool = Field(
-        False, description="Each class's column scores the other class, as a binary SVC's do."
-    )
 
 
 class Column(BaseModel):

@@ -1,6 +1,6 @@
 """What a caller may ask of each analysis. GET and POST take the same names."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, StrictBool
 
@@ -26,7 +26,9 @@ ONE_OR_MANY = BeforeValidator(_as_list)
 Texts = Annotated[tuple[str, ...], ONE_OR_MANY]
 Count = Annotated[int, Field(ge=1)]
 SampleSize = Annotated[Count | Literal["all"], BeforeValidator(_explain_sample_size)]
-SAMPLE_SIZE = "Rows used, or `all`, drawn after any `filter`. The same rows serve every feature and method."
+SAMPLE_SIZE = (
+    "Rows used, or `all`, drawn after any `filter` and for each group. The same rows serve every feature and method."
+)
 
 
 class Parameters(BaseModel):
@@ -52,9 +54,6 @@ class AnalysisRequest(Parameters):
     weight: str | None = Field(None, description="A column of row weights, none negative.")
     scale: Scale = Field("response", description="Applied to each prediction, before any averaging.")
     format: Format = Field("json", description="`rows` and `csv` are flat records; the others are charts.")
-
-    def with_defaults(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
 
 class GridRequest(AnalysisRequest):
@@ -123,7 +122,7 @@ class InteractionsRequest(AnalysisRequest):
 
 
 class ChecksRequest(AnalysisRequest):
-    """Compare the ONNX file's predictions with scores from the source model."""
+    """Compare the model's predictions with scores from the source model."""
 
     expected: Texts = Field(
         min_length=1, description="The column of scores, or one for each `output`.", examples=[["rentals"]]

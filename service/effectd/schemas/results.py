@@ -9,6 +9,8 @@ from effectd.schemas.requests import Center, Method
 
 Grid = list[float] | list[str]
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "is missing", "is not missing"]
+Monotonicity = Literal["increasing", "decreasing", "increasing_on_average", "decreasing_on_average", "flat", "mixed"]
+MONOTONICITY = "Which way the ICE lines go along the grid: all of them, or only on average. Null for levels."
 
 
 class Notice(BaseModel):
@@ -42,7 +44,7 @@ class Heterogeneity(BaseModel):
     score: float = Field(description="How much rows disagree, in the output's units.", examples=[2.5])
     share: float = Field(description="The part of the feature's effect that differs between rows, 0 to 1.")
     cancellation: float = Field(description="The part that the average erases, 0 to 1.")
-    peak_at: float | str | None = Field(description="Where rows disagree most.")
+    peak_at: float | str | None = Field(description="Where rows disagree most. Null if they agree.")
 
 
 class MissingPoint(BaseModel):
@@ -71,6 +73,7 @@ class Effect(Measured):
     upper: list[float] | None
     missing: MissingPoint | None
     ice: IceLines | None
+    monotonicity: Monotonicity | None = Field(description=f"{MONOTONICITY} Null for ALE and slopes too.")
     importance: float = Field(description="Standard deviation of the curve over the data.")
     heterogeneity: Heterogeneity
 
@@ -85,9 +88,7 @@ class FeatureSummary(Measured):
     influence: float = Field(description="√(importance² + score²): the sort key.")
     importance: float
     heterogeneity: Heterogeneity
-    monotonicity: Literal["increasing", "decreasing", "flat", "mixed"] | None = Field(
-        description="The direction of the PDP. Null for a categorical feature."
-    )
+    monotonicity: Monotonicity | None = Field(description=MONOTONICITY)
 
 
 class SummaryResult(Result):
@@ -150,7 +151,7 @@ class RegionsResult(Result):
     feature: str
     regions: list[Region]
     heterogeneity_before: float = Field(description="`score` over all rows.")
-    heterogeneity_after: float = Field(description="Root mean square of the regions' scores, by their weight.")
+    heterogeneity_after: float = Field(description="The same, with each row measured against its own region's curve.")
 
 
 class Difference(BaseModel):
@@ -170,5 +171,5 @@ class Check(Measured):
 class ChecksResult(Result):
     passed: bool
     max_difference: float = Field(description="The largest over all checks.")
-    rows_differing: int = Field(description="The most in any one check.")
+    rows_differing: int = Field(description="Rows that differ in any check.")
     checks: list[Check]

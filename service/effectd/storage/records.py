@@ -1,8 +1,8 @@
 """What is stored about each model and dataset. A change here needs a new format version and a migration."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from effectd.models.recipe import Recipe
+from effectd.models.manifest import Manifest
 from effectd.schemas.registry import DatasetMetadata, ModelMetadata
 from effectd.tables.table import TableLayout
 
@@ -19,13 +19,14 @@ class Record(BaseModel):
     """The key of the file as it was uploaded. For a sample of a `source`, it holds only the list of files."""
 
     def blobs(self) -> list[str]:
+        """The keys of all the entry's files."""
         return [self.upload]
 
 
-class ModelRecord(Record):
+class ModelRecord(Record, validate_by_name=True, serialize_by_alias=True):
     metadata: ModelMetadata
     external_data: dict[str, str]
-    recipe: Recipe
+    manifest: Manifest = Field(alias="recipe")
 
     def blobs(self) -> list[str]:
         return [self.upload, *self.external_data.values()]

@@ -9,11 +9,13 @@ import re
 import threading
 import time
 import uuid
-from typing import Generic, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
 
 import orjson
-from cachetools import LRUCache
 
+from effectd.caching import ByteCache
 from effectd.errors import Code, EffectdError, suggestion
 from effectd.storage.records import FORMAT_VERSION, DatasetRecord, ModelRecord, Record
 from effectd.storage.stores import PARTIAL, Store
@@ -22,9 +24,13 @@ R = TypeVar("R", bound=Record)
 ID = re.compile(r"[md]_[0-9a-f]{32}")
 FORMAT_KEY = "format.json"
 ORPHAN_SECONDS = 24 * 3600
+RECORD_BYTES = 64 << 20
+PARSED_SIZE = 8
+"""A parsed record takes about this many times the size of its JSON."""
 
 
 def check_name(name: str) -> None:
+    """Raises `invalid_parameter` if this cannot be an entry's name."""
     if len(name) > 128 or not name.isprintable() or name != name.strip() or not name.strip(".") or "/" in name:
         problem = "use up to 128 printable characters, with no '/' and no outer spaces"
     elif ID.fullmatch(name):
@@ -38,11 +44,13 @@ def new_blob_key() -> str:
     return f"blobs/{uuid.uuid4().hex}"
 
 
-class Shelf(Generic[R]):
+class Repository(Generic[R]):
+    """The records and the names of one kind of entry: models, or datasets."""
+
     def __init__(self, store: Store, kind: str, record_type: type[R], not_found: Code) -> None:
         self.kind, self._store, self._record_type, self._not_found = kind, store, record_type, not_found
-        self._descriptions: LRUCache[str, R] = LRUCache(256)
-        self._cache_lock, self._change_lock = threading.Lock(), threading.Lock()
+        self._records: ByteCache[R] = ByteCache(RECORD_BYTES)
+        self._change_lock = threading.Lock()
 
     def _record_key(self, entry_id: str) -> str:
         return f"{self.kind}s/{entry_id}.json"
@@ -56,9 +64,20 @@ class Shelf(Generic[R]):
         return str(orjson.loads(content)["id"]) if content else None
 
     def read(self, entry_id: str) -> R | None:
-        """From storage. Unlike a record from `find`, its blob keys are current."""
-        content = self._store.read(self._record_key(entry_id))
-        return self._record_type.model_validate_json(content) if content else None
+        """The record from storage. Unlike in one from `find`, its blob keys are current."""
+        if not (content := self._store.read(self._record_key(entry_id))):
+            return None
+        return self._records.put(entry_id, self._record_type.model_validate_json(content), PARSED_SIZE * len(content))
+
+    @contextmanager
+    def opened(self, entry_id: str) -> Iterator[R]:
+        """The record, for reading its blobs. An entry that is deleted meanwhile is reported as not found."""
+        try:
+            if (record := self.read(entry_id)) is None:
+                raise FileNotFoundError
+            yield record
+        except FileNotFoundError:
+            raise self.missing(entry_id) from None
 
     def find(self, reference: str) -> tuple[R, str | None]:
         """By id or name: the record, and a name that points to it now."""
@@ -72,14 +91,11 @@ class Shelf(Generic[R]):
         return record, record.first_name if record.first_name and self._target(record.first_name) == record.id else None
 
     def described(self, entry_id: str) -> R | None:
-        with self._cache_lock:
-            record = self._descriptions.get(entry_id)
-        if record is None and (record := self.read(entry_id)):
-            with self._cache_lock:
-                self._descriptions[entry_id] = record
-        return record
+        """The record, from memory if it is there. It may have been deleted since."""
+        return self._records.get(entry_id) or self.read(entry_id)
 
     def missing(self, reference: str) -> EffectdError:
+        """The error for an id or name that is not there, with a suggestion."""
         if not self._store.exists(FORMAT_KEY):
             return EffectdError(Code.STORAGE_UNAVAILABLE, "The registry is gone from storage. Ask the operator.")
         names = [] if ID.fullmatch(reference) else sorted(self.names(most=200))
@@ -104,7 +120,7 @@ class Shelf(Generic[R]):
             return record
 
     def add(self, record: R) -> bool:
-        """False if the same content was added meanwhile. Its blobs are then not needed."""
+        """Stores the record and points its name at it. False if the same content was added meanwhile."""
         key = self._record_key(record.id)
         with self._change_lock:
             is_new = self._store.write(key, record.model_dump_json().encode(), replace=False)
@@ -115,15 +131,11 @@ class Shelf(Generic[R]):
                 if is_new:
                     self._store.delete(key)
                 raise
-        self._forget(record.id)
+        self._records.drop(record.id)
         return is_new
 
     def _point(self, name: str, entry_id: str) -> None:
         self._store.write(self._name_key(name), orjson.dumps({"name": name, "id": entry_id}))
-
-    def _forget(self, entry_id: str) -> None:
-        with self._cache_lock:
-            self._descriptions.pop(entry_id, None)
 
     def delete(self, reference: str) -> None:
         """Deleting by name leaves the content in place while another name points to it."""
@@ -135,7 +147,7 @@ class Shelf(Generic[R]):
                 self._store.delete(self._name_key(name))
             if not is_shared and (record := self.read(entry_id)):
                 self._store.delete(self._record_key(entry_id))
-                self._forget(entry_id)
+                self._records.drop(entry_id)
                 for key in record.blobs():
                     self._store.delete(key)
 
@@ -143,10 +155,15 @@ class Shelf(Generic[R]):
 class Registry:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.models = Shelf(store, "model", ModelRecord, Code.MODEL_NOT_FOUND)
-        self.datasets = Shelf(store, "dataset", DatasetRecord, Code.DATASET_NOT_FOUND)
+        self.models = Repository(store, "model", ModelRecord, Code.MODEL_NOT_FOUND)
+        self.datasets = Repository(store, "dataset", DatasetRecord, Code.DATASET_NOT_FOUND)
+
+    def of(self, kind: str) -> Repository[Any]:
+        """The repository of `model` or of `dataset` entries."""
+        return self.models if kind == self.models.kind else self.datasets
 
     def open(self) -> None:
+        """Marks new or older storage with the present format, and refuses a newer one."""
         if not self.store.exists(FORMAT_KEY):
             self.store.write(FORMAT_KEY, orjson.dumps({"version": FORMAT_VERSION}), replace=False)
         version = orjson.loads(self.store.read(FORMAT_KEY) or b"{}").get("version")
@@ -162,6 +179,7 @@ class Registry:
     def find_pair(
         self, model: str, dataset: str
     ) -> tuple[tuple[ModelRecord, str | None], tuple[DatasetRecord, str | None]]:
+        """A model's and a dataset's records, each with a name that points to it now."""
         return self.models.find(model), self.datasets.find(dataset)
 
     def is_reachable(self) -> bool:
@@ -171,8 +189,8 @@ class Registry:
         """Removes what a killed upload left, once no other replica can still be working on it."""
         written = self.store.list("blobs") | self.store.list(PARTIAL)
         old = {key for key, when in written.items() if when < time.time() - ORPHAN_SECONDS}
-        for shelf in (self.models, self.datasets) if old else ():
-            for entry_id in shelf.ids():
-                old -= set(record.blobs()) if (record := shelf.read(entry_id)) else set()
+        for repository in (self.models, self.datasets) if old else ():
+            for entry_id in repository.ids():
+                old -= set(record.blobs()) if (record := repository.read(entry_id)) else set()
         for key in old:
             self.store.delete(key)

@@ -23,15 +23,16 @@ PARTIAL = "partial"
 class Store(Protocol):
     is_remote: bool
 
-    def read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """The content, or None if there is no such key."""
 
     def exists(self, key: str) -> bool: ...
 
     def write(self, key: str, content: bytes | BinaryIO, *, replace: bool = True) -> bool:
-        """False if the key was taken and `replace` is off."""
+        """Writes all or nothing. False if the key was taken and `replace` is off."""
 
     def local_file(self, key: str) -> AbstractContextManager[Path]:
-        """Raises FileNotFoundError if there is no such key."""
+        """The content as a file, while the context lasts. Raises FileNotFoundError if there is no such key."""
 
     def delete(self, key: str) -> None: ...
 
@@ -44,6 +45,7 @@ def open_store(location: str) -> Store:
 
 
 def storage_error(error: Exception) -> EffectdError:
+    """What to tell the caller about a failure of storage."""
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return EffectdError(Code.STORAGE_FULL, "The disk is full, and nothing was stored. Delete models or datasets.")
     return EffectdError(Code.STORAGE_UNAVAILABLE, "Storage cannot be reached. Try again, or ask the operator.")

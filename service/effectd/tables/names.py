@@ -37,6 +37,7 @@ class NameIndex:
         return [wanted] if wanted in found else found
 
     def find_column(self, wanted: str, parameter: str) -> str:
+        """The one name that is alike. Otherwise it raises an error that names `parameter`."""
         if len(found := self.alike(wanted)) != 1:
             hint = suggestion(wanted, found or self.names)
             raise EffectdError(Code.INVALID_PARAMETER, f"No column {wanted[:200]!r} for `{parameter}`. {hint}")
@@ -44,6 +45,7 @@ class NameIndex:
 
 
 def as_number(text: str) -> float | None:
+    """The finite number that a text spells in plain form, or None. `true` is 1."""
     try:
         number = float(TRUTH_WORDS.get(loose_label(text), text))
     except ValueError:
@@ -63,6 +65,7 @@ def spell(number: float) -> str:
 
 
 def natural_order(label: str) -> tuple[bool, float, str]:
+    """A sort key that puts numbers first, by their value, and then text without regard to case."""
     number = exact_number(label)
     return number is None, number or 0.0, loose_label(label)
 
@@ -82,11 +85,13 @@ class LabelIndex:
         return text in self._exact
 
     def find_all(self, text: str, number: float | None = None) -> list[int]:
+        """The positions of the labels that match a text, or the `number` that it stands for."""
         if text in self._exact:
             return [self._exact[text]]
         found = self._loose.get(loose_label(text))
         return found or self._loose.get(exact_number(text) if number is None else number, [])
 
     def find(self, text: str, number: float | None = None) -> int | None:
+        """As `find_all`, for exactly one match. Otherwise None."""
         found = self.find_all(text, number)
         return found[0] if len(found) == 1 else None

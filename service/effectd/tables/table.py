@@ -157,6 +157,12 @@ class Table:
         layout = TableLayout(rows=lengths.pop(), columns=stored, notes=[], format=2)
         return cls(np.frombuffer(file.getvalue(), np.uint8), layout)
 
+    @property
+    def nbytes(self) -> int:
+        """The most memory that it comes to hold beyond its stored form: labels once they are read, and dates."""
+        labels = sum(own.labels[1] - own.labels[0] for own in self.layout.columns if own.labels)
+        return 4 * labels + 8 * self.rows * sum(own.kind == "date" for own in self.layout.columns)
+
     def reads_as(self, other: "Table") -> bool:
         """Whether both have the same columns with the same values."""
         has_same_shape = self.rows == other.rows and list(self.columns) == list(other.columns)

@@ -1,0 +1,92 @@
+"""What an analysis is made of, and what it may ask of the workers."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import orjson
+
+from effectd.analyses.context import Context
+from effectd.formats import Json
+from effectd.formats.view import View
+from effectd.messages import Facts, GroupInfo, GroupResult, Measurement, Sums, Warnings
+from effectd.schemas.requests import AnalysisRequest
+from effectd.schemas.results import Result
+
+ALGORITHM_VERSION = 3
+"""Raise it whenever a result changes, so that no cache serves the old one."""
+
+Request = TypeVar("Request", bound=AnalysisRequest)
+Unit = TypeVar("Unit")
+
+
+class Workers(Protocol):
+    """The worker pool, as one computation sees it."""
+
+    excluded: tuple[int, ...] | None
+    """The rows that this computation has had to leave out so far, as in `Shard`."""
+
+    async def measure(
+        self, task: Measurement[Facts, Sums], seconds: float, share: float = 1.0
+    ) -> list[GroupResult[Facts, Sums]]:
+        """Runs a measurement in shards, and gives each group's merged result.
+
+        `seconds` estimates its time on one core. `share` is how far it moves the computation's progress.
+        """
+
+    async def measure_all(
+        self, tasks: Sequence[Measurement[Facts, Sums]], seconds: float, share: float = 1.0
+    ) -> list[list[GroupResult[Facts, Sums]]]:
+        """As `measure`, for tasks of `seconds` each that must all use the same rows."""
+
+
+@dataclass(frozen=True)
+class Plan(Generic[Unit]):
+    """A request with its names resolved and its size checked."""
+
+    parameters: Json
+    """Every value used, for the answer's `parameters`."""
+    units: list[Unit]
+    """Frozen specs that are computed and cached apart. Requests that have a unit in common share its result."""
+
+
+@dataclass(frozen=True)
+class Analysis(Generic[Request, Unit]):
+    request_type: type[Request]
+    result_type: type[Result]
+    view: View
+    plan: Callable[[Context, Request], Plan[Unit]]
+    compute: Callable[[Context, Unit, Workers], Awaitable[bytes]]
+    """Gives a unit's part of the answer, from `as_part`."""
+    assemble: Callable[[list[bytes]], bytes] = b",".join
+    """From the units' parts to the answer's own fields, as JSON without the outer braces."""
+
+    @property
+    def name(self) -> str:
+        return self.view.name
+
+
+def as_part(value: Json | list[Json]) -> bytes:
+    """Fields or entries as JSON without the outer brackets, so that parts join without being parsed again."""
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY, default=lambda array: array.tolist())[1:-1]
+
+
+async def finish_in_thread(finish: Callable[..., Json | list[Json]], *arguments: Any) -> bytes:
+    """The part that `finish` gives. It runs in a thread, as a large one would hold up every other request."""
+    return await asyncio.to_thread(lambda: as_part(finish(*arguments)))
+
+
+def listed_under(field: str) -> Callable[[list[bytes]], bytes]:
+    """An `assemble` that puts all the parts' entries in one list."""
+    return lambda parts: b'"%b":[%b]' % (field.encode(), b",".join(parts))
+
+
+def provenance(info: GroupInfo, warnings: Warnings | None = None) -> Json:
+    """The fields that say which rows an entry rests on, with the group's warnings and any further ones."""
+    return {
+        "rows_used": info.rows_used,
+        "rows_skipped": info.rows_skipped,
+        "engine": info.engine,
+        "warnings": [{"code": code, "detail": detail} for code, detail in info.warnings + (warnings or [])],
+    }

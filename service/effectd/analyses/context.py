@@ -1,0 +1,147 @@
+"""A request's model and dataset, against which its names are resolved and its size is judged."""
+
+from dataclasses import dataclass
+
+from effectd.errors import Code, EffectdError, suggestion
+from effectd.formats import Json
+from effectd.messages import ModelSpec, RowSpec
+from effectd.models.binding import bind_columns, has_levels
+from effectd.schemas.registry import Feature
+from effectd.schemas.requests import MOST_PLAIN_NUMBERS, AnalysisRequest
+from effectd.settings import Limits
+from effectd.storage.records import DatasetRecord, ModelRecord
+from effectd.tables.conditions import parse_rule
+from effectd.tables.names import LabelIndex, NameIndex
+
+SECONDS_PER_VALUE = 2e-9
+
+
+@dataclass(frozen=True)
+class Size:
+    """Upper bounds, known before any row is read."""
+
+    rows: int
+    group_rows: int
+    """In any one group."""
+    groups: int
+    outputs: int
+
+
+class Context:
+    def __init__(self, model: ModelRecord, dataset: DatasetRecord, limits: Limits) -> None:
+        self.model, self.dataset, self.limits = model, dataset, limits
+        self.manifest, self.outputs = model.manifest, model.manifest.description.outputs
+        self._columns = {column.name: column for column in dataset.layout.columns}
+        features = model.manifest.description.features
+        self._features: dict[str, Feature] = dict(
+            zip(bind_columns(features, list(self._columns)), features, strict=True)
+        )
+        self._by_model = {feature.name: name for name, feature in self._features.items()}
+        self._feature_names, self._model_names = NameIndex(self._features), NameIndex(self._by_model)
+        self._column_names, self._variable_names = NameIndex(self._columns), NameIndex(self._columns | self._features)
+
+    def features(self, wanted: tuple[str, ...] = ()) -> list[str]:
+        """The wanted features, or all, in the table's spelling."""
+        return list(dict.fromkeys(map(self._feature, dict.fromkeys(wanted)))) or list(self._features)
+
+    def _feature(self, wanted: str) -> str:
+        found = self._feature_names.alike(wanted) or [self._by_model[name] for name in self._model_names.alike(wanted)]
+        if wanted in self._by_model and wanted not in found:
+            found = [self._by_model[wanted]]
+        if len(found) == 1:
+            return found[0]
+        note = " It is a column, but the model does not take it as a feature." if wanted in self._columns else ""
+        raise EffectdError(
+            Code.UNKNOWN_FEATURE, f"No feature {wanted[:200]!r}.{note} {suggestion(wanted, found or self._features)}"
+        )
+
+    def column(self, wanted: str, parameter: str) -> str:
+        """The table's spelling of a column that `parameter` names."""
+        return self._column_names.find_column(wanted, parameter)
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether a feature, or any other column, has levels."""
+        if name in self._features:
+            return name not in self._columns or has_levels(self._features[name], self._columns[name])
+        return self._columns[name].kind not in ("number", "date")
+
+    def most_points(self, name: str, size: int) -> int:
+        """A bound on the length of a feature's or column's grid of at most `size` points."""
+        levels = self._features[name].levels if name in self._features else None
+        known = self._columns[name].distinct + 1 if name in self._columns else len(levels or [])
+        return max(1, min(size, known))
+
+    def rows(self, request: AnalysisRequest) -> RowSpec:
+        """The rows and outputs that a request's common parameters name."""
+        names = self._variable_names
+        everything = request.sample_size == "all" or request.sample_size >= self.dataset.layout.rows
+        return RowSpec(
+            models=(ModelSpec(self.model.id, self._outputs(request.output)),),
+            dataset=self.dataset.id,
+            scale=request.scale,
+            rules=tuple(sorted({parse_rule(text, names) for text in request.filter}, key=str)),
+            weight=None if request.weight is None else self.column(request.weight, "weight"),
+            sample_size=None if everything else int(request.sample_size),
+            seed=request.seed,
+            group_by=None if request.group_by is None else names.find_column(request.group_by, "group_by"),
+            group_bins=request.group_bins,
+        )
+
+    def _outputs(self, wanted: tuple[str, ...]) -> tuple[int, ...]:
+        classifier = self.manifest.description.classifier
+        if not wanted:
+            return (1,) if classifier and len(self.outputs) == 2 else tuple(range(len(self.outputs)))
+        labels, positions = LabelIndex(self.outputs), [str(position) for position in range(len(self.outputs))]
+        found = []
+        for text in wanted:
+            position = labels.find(text)
+            # A class's label is never taken for a position.
+            if position is None and (classifier or text not in positions):
+                raise EffectdError(
+                    Code.INVALID_PARAMETER,
+                    f"No output {text[:200]!r}. {suggestion(text, self.outputs)} To explain another of the file's "
+                    "outputs, register the model with `output_tensor`.",
+                )
+            found.append(int(text) if position is None else position)
+        return tuple(dict.fromkeys(found))
+
+    def output_names(self, rows: RowSpec) -> list[str]:
+        return [self.outputs[output] for output in rows.outputs]
+
+    def parameters(self, request: AnalysisRequest, rows: RowSpec, **resolved: object) -> Json:
+        """The answer's `parameters`: the request's, with names as they were resolved."""
+        common = {"output": self.output_names(rows), "group_by": rows.group_by, "weight": rows.weight}
+        return request.model_dump(mode="json") | common | resolved
+
+    def size(self, rows: RowSpec) -> Size:
+        """How many rows, groups and outputs a measurement of these rows can have."""
+        groups, total = 1, self.dataset.layout.rows
+        if rows.group_by is not None:
+            groups = self.most_points(rows.group_by, self.limits.max_groups + 1)
+            if not self.is_categorical(rows.group_by):
+                groups = min(groups, max(MOST_PLAIN_NUMBERS, rows.group_bins + 1) + 1)
+        each = rows.sample_size or total
+        return Size(min(each * groups, total), each, min(groups, total), len(rows.outputs))
+
+    def seconds(self, rows: RowSpec, points: int, is_sweep: bool) -> float:
+        """Roughly how long one core takes to predict these rows at some points, which a sweep's rows all share."""
+        cost = self.manifest.cost
+        predictions = cost.per_row * (1 if is_sweep else points) + cost.per_point * points
+        per_row = predictions * self.manifest.seconds_per_row + points * len(self.outputs) * SECONDS_PER_VALUE
+        return self.size(rows).rows * per_row
+
+    def refuse_above(self, limit: str, amount: int, what: str, lower: str) -> None:
+        """Raises `too_large` if an amount of `what` passes the setting `limit`. `lower` says what to ask less of."""
+        if amount > (most := getattr(self.limits, limit)):
+            raise EffectdError(
+                Code.TOO_LARGE,
+                f"The request needs up to {amount:,} {what}, and the limit is {most:,} (EFFECTD_{limit.upper()}). "
+                f"Lower {lower}.",
+            )
+
+    def check_size(self, predictions: int, values: int, points: str = "`grid_size`") -> None:
+        """Refuses too many predictions, or too many numbers in the answer. `points` is what sets the grid's size."""
+        lower = f"`sample_size` or {points}, or name fewer features"
+        self.refuse_above("max_predictions", predictions, "predictions", lower)
+        lower = f"{points} or `ice_lines`, or ask for fewer features, outputs or groups"
+        self.refuse_above("max_response_values", values, "numbers in its answer", lower)

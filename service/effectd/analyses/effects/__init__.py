@@ -1,0 +1,1 @@
+"""`/v1/effects`: PDP, ICE, ALE and slopes, with their heterogeneity."""

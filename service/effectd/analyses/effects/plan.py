@@ -1,0 +1,120 @@
+"""Plans a cache unit for each feature and method, and has the workers measure it."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from effectd.analyses.base import Analysis, Plan, Workers, finish_in_thread, listed_under
+from effectd.analyses.context import Context
+from effectd.analyses.effects.entries import Finished, as_entries, finish_curves
+from effectd.analyses.effects.specs import AleSpec, CurveSpec, IceSpec, SensitivitySpec
+from effectd.analyses.effects.views import VIEW
+from effectd.errors import Code, EffectdError
+from effectd.formats import Json
+from effectd.messages import GroupResult, RowSpec
+from effectd.schemas.requests import EffectsRequest, Method
+from effectd.schemas.results import EffectsResult
+from effectd.stats.curve import noise_floor
+from effectd.stats.rhale import CANDIDATES_PER_BIN
+from effectd.tables.names import spell
+
+ARRAYS_PER_ENTRY = 7
+
+
+def plan(context: Context, request: EffectsRequest) -> Plan[CurveSpec]:
+    rows, features = context.rows(request), context.features(request.feature)
+    if request.grid and len(features) > 1:
+        raise EffectdError(Code.INVALID_PARAMETER, "`grid` is for one feature. Name exactly one in `feature`.")
+    pairs = [(feature, method) for feature in features for method in dict.fromkeys(request.method)]
+    no_slope = [pair for pair in pairs if pair[1] == "derivative" and context.is_categorical(pair[0])]
+    if no_slope and (request.feature or len(no_slope) == len(pairs)):
+        raise EffectdError(
+            Code.INVALID_PARAMETER,
+            f"{no_slope[0][0]!r} is categorical, so it has no `derivative`. Use `pdp`, `ice` or `ale`.",
+        )
+    specs = [curve_spec(context, request, rows, *pair) for pair in pairs if pair not in no_slope]
+    check_curves(context, specs)
+    return Plan(curve_parameters(context, request, specs), specs)
+
+
+async def compute(context: Context, spec: CurveSpec, workers: Workers) -> bytes:
+    return await finish_in_thread(as_entries, context, spec, await measure_curves(context, spec, workers))
+
+
+EFFECTS = Analysis(EffectsRequest, EffectsResult, VIEW, plan, compute, listed_under("effects"))
+
+
+def curve_spec(context: Context, request: EffectsRequest, rows: RowSpec, feature: str, method: Method) -> CurveSpec:
+    """One feature by one method. What does not bear on the result is blanked, so that more requests share it."""
+    grid = tuple(spell(point) if isinstance(point, float) else str(point) for point in request.grid)
+    if method in ("ale", "rhale"):
+        levels = request.grid_size * context.is_categorical(feature)
+        return AleSpec(
+            feature, method, grid, levels, request.center or "mean", request.confidence, request.bins, rows=rows
+        )
+    curves = request.ice_lines * (method != "pdp")
+    return IceSpec(
+        feature, method, grid, request.grid_size, request.center or "none", request.confidence, curves, rows=rows
+    )
+
+
+def curve_parameters(context: Context, request: EffectsRequest, specs: list[CurveSpec]) -> Json:
+    """The answer's `parameters`, with the features and the centring that the specs use."""
+    centers = {spec.method: spec.center for spec in specs}
+    return context.parameters(
+        request,
+        specs[0].rows,
+        feature=list(dict.fromkeys(spec.feature for spec in specs)),
+        center=specs[0].center if len(set(centers.values())) == 1 else centers,
+    )
+
+
+def _grid_length(context: Context, spec: CurveSpec) -> int:
+    wanted = spec.grid_size
+    if isinstance(spec, AleSpec) and not wanted:
+        wanted = spec.bins * (CANDIDATES_PER_BIN if spec.method == "rhale" else 1) + 1
+    return len(spec.grid) or context.most_points(spec.feature, wanted)
+
+
+def predictions_per_row(context: Context, spec: CurveSpec) -> int:
+    if isinstance(spec, AleSpec):
+        return 2 + context.is_categorical(spec.feature)
+    return _grid_length(context, spec) * (2 if spec.method == "derivative" else 1)
+
+
+def check_curves(context: Context, specs: list[CurveSpec], curves_per_group: int = 1) -> None:
+    """Refuses curves that would pass a limit together."""
+    size = context.size(specs[0].rows)
+    curves = size.groups * curves_per_group
+
+    def arrays(spec: CurveSpec) -> int:
+        return curves * ARRAYS_PER_ENTRY + (min(curves * spec.ice_lines, size.rows) if isinstance(spec, IceSpec) else 0)
+
+    context.check_size(
+        predictions=sum(size.rows * predictions_per_row(context, spec) for spec in specs),
+        values=sum(size.outputs * _grid_length(context, spec) * arrays(spec) for spec in specs),
+        points="`bins`" if all(isinstance(spec, AleSpec) for spec in specs) else "`grid_size`",
+    )
+
+
+async def measure_curves(context: Context, spec: CurveSpec, workers: Workers, share: float = 1.0) -> list[Finished]:
+    """The finished curve of each output and group. `share` is how far this moves the computation's progress."""
+    seconds = context.seconds(spec.rows, predictions_per_row(context, spec), is_sweep=isinstance(spec, IceSpec))
+    if isinstance(spec, IceSpec) and spec.confidence is not None and spec.center == "mean":
+        # This band needs the curve itself first.
+        share /= 2
+        first = await workers.measure(replace(spec, confidence=None, ice_lines=0), seconds, share)
+        spec = replace(spec, centred_pdp=tuple(tuple(map(tuple, group.sums.centred.mean.tolist())) for group in first))
+    groups: list[GroupResult[Any, Any]] = await workers.measure(spec, seconds, share)
+    curves = await finish_curves(context, spec, groups)
+
+    # A flat curve does not show that the model ignores a feature: values off the grid, or missing ones, may matter.
+    if flat := [curve for curve in curves if curve.is_flat]:
+        task = SensitivitySpec(spec.feature, float(flat[0].axis.points[0]), rows=spec.rows)
+        measured = await workers.measure(task, context.seconds(spec.rows, 3, is_sweep=False), 0)
+        by_label = {group.info.label: group.sums for group in measured}
+        for curve in flat:
+            if sums := by_label.get(curve.info.label):
+                noise = noise_floor(2 * sums.magnitude.data[curve.output], context.manifest.rounding)
+                curve.is_ignored = bool(sums.change.data[curve.output] <= noise)
+    return curves

@@ -1,0 +1,70 @@
+"""The measurements behind a curve, and what each gives back."""
+
+from dataclasses import dataclass
+
+from effectd.arrays import Array
+from effectd.messages import Axis, Measurement, Warnings
+from effectd.schemas.requests import Center, Method
+from effectd.stats.ale import AleSums
+from effectd.stats.pdp import IceSums
+from effectd.stats.sums import Maximum, PartialSums
+
+
+@dataclass(frozen=True)
+class CurveFacts:
+    axis: Axis
+    counts: Array
+    """The group's rows in each cell."""
+    totals: Array
+    """As `counts`, in weight."""
+    prediction_std: Array
+    """For each output."""
+
+
+@dataclass(frozen=True)
+class IceFacts(CurveFacts):
+    curve_rows: Array
+    """The rows whose ICE curves are returned."""
+    missing_count: int
+    warnings: Warnings
+
+
+class IceSpec(Measurement[IceFacts, IceSums], frozen=True):
+    """Every row at every point of one grid: for `pdp`, `ice` and `derivative`."""
+
+    feature: str
+    method: Method
+    grid: tuple[str, ...]
+    grid_size: int
+    center: Center
+    confidence: float | None
+    ice_lines: int
+    centred_pdp: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    """For a band around a mean-centred PDP: the curve itself, by group and output."""
+
+
+class AleSpec(Measurement[CurveFacts, AleSums], frozen=True):
+    """Every row at the points beside its own value: for `ale` and `rhale`."""
+
+    feature: str
+    method: Method
+    grid: tuple[str, ...]
+    grid_size: int
+    center: Center
+    confidence: float | None
+    bins: int
+
+
+CurveSpec = IceSpec | AleSpec
+
+
+class SensitivitySums(PartialSums):
+    change: Maximum
+    magnitude: Maximum
+
+
+class SensitivitySpec(Measurement[None, SensitivitySums], frozen=True):
+    """How far any row's prediction is from that with the feature at one point, or missing."""
+
+    feature: str
+    point: float

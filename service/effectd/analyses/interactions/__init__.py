@@ -1,0 +1,1 @@
+"""`/v1/interactions`: Friedman's H for each feature, then for pairs."""

@@ -1,0 +1,14 @@
+"""The list of analyses. An entry here gets its routes, formats, cache, jobs and command."""
+
+from typing import Any
+
+from effectd.analyses.base import Analysis
+from effectd.analyses.checks.plan import CHECKS
+from effectd.analyses.effects.plan import EFFECTS
+from effectd.analyses.interactions.plan import INTERACTIONS
+from effectd.analyses.regions.plan import REGIONS
+from effectd.analyses.summary.plan import SUMMARY
+from effectd.analyses.surfaces.plan import SURFACES
+
+_ALL: list[Analysis[Any, Any]] = [EFFECTS, SUMMARY, SURFACES, INTERACTIONS, REGIONS, CHECKS]
+ANALYSES = {analysis.name: analysis for analysis in _ALL}

@@ -1,0 +1,1 @@
+"""`/v1/surfaces`: the joint effect of two features."""

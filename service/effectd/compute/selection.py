@@ -1,0 +1,215 @@
+"""Which rows a computation uses: filtered, grouped, sampled, and without those that a model cannot take."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from effectd.arrays import Floats, Indices, Mask
+from effectd.compute.groups import group_rows
+from effectd.compute.skipping import SkipReason, are_scorable, explain, reasons_in, usable_rows
+from effectd.errors import Code, EffectdError, quoted
+from effectd.messages import GroupInfo, RowSpec, Subset
+from effectd.models.links import CLIP
+from effectd.models.predictor import BoundModel, Predictor
+from effectd.settings import Limits
+from effectd.stats.correlation import MOST_INDICATORS, Design
+from effectd.stats.curve import FEWEST_ROWS
+from effectd.stats.moments import weighted_std
+from effectd.tables.conditions import Rule
+from effectd.tables.variables import ALL, Rows, Variable, plain_variable, without_copying
+
+ROWS_FOR_WARNINGS = 4096
+ALL_ROWS = Subset(None, ())
+
+
+@dataclass(frozen=True)
+class Group:
+    """The usable rows of one subset, as ascending positions in the table."""
+
+    subset: Subset
+    rows: Indices
+    info: GroupInfo
+
+
+class Selection:
+    """A spec's rows, and a predictor for each of its models."""
+
+    def __init__(
+        self, models: list[BoundModel], spec: RowSpec, excluded: tuple[int, ...] | None, limits: Limits
+    ) -> None:
+        """`models` are all bound to the same table. `excluded` is as in `Shard`."""
+        self.spec, self.table, self._is_screened = spec, models[0].table, excluded is not None
+        self.predictors = [
+            Predictor(model, own.outputs, spec.scale) for model, own in zip(models, spec.models, strict=True)
+        ]
+        self.predictor = self.predictors[0]
+        self.features = {name: feature for model in reversed(models) for name, feature in model.features.items()}
+        """Those of all models. Where two have the same one, it is as the first takes it."""
+
+        self._weights = self._read_weights()
+        kept = self._meet(spec.rules, ALL, self.table.rows)
+        if not kept.any():
+            raise EffectdError(Code.NO_USABLE_ROWS, f"No row meets the filter {quoted(spec.rules)}. Loosen it.")
+        if self._weights is not None:
+            kept &= self._weights != 0
+        rows = np.flatnonzero(kept)
+        self.filtered: Rows = ALL if len(rows) == self.table.rows else rows
+        self.sample, self._members = self._draw_groups(rows, limits.max_groups)
+
+        self._reasons = [
+            reason for model in models for own in model.features.values() for reason in reasons_in(own, self.sample)
+        ]
+        if self._weights is not None:
+            self._reasons.append(SkipReason(np.isnan(self._weights[self.sample]), f"lack the weight {spec.weight!r}"))
+        if excluded is not None:
+            self._reasons.append(self._unscorable(excluded))
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that it holds: its arrays of rows, and the columns for the correlation warning."""
+        widths = (min(len(own.variable.levels or "x"), MOST_INDICATORS) for own in self.features.values())
+        columns = min(len(self.sample), ROWS_FOR_WARNINGS) * sum(widths)
+        held: list[object] = [self.filtered, self._weights, self.sample, *(members for _, members in self._members)]
+        held += [reason.applies for reason in self._reasons]
+        return 8 * columns + sum(getattr(array, "nbytes", 0) for array in held)
+
+    def variable(self, name: str) -> Variable:
+        """A feature as its model takes it, or any other column by its own type."""
+        return self.features[name].variable if name in self.features else plain_variable(self.table.columns[name])
+
+    def weights(self, rows: Indices) -> Floats:
+        """These rows' weights, up to a common factor. All are 1 without `weight`."""
+        return np.ones(len(rows)) if self._weights is None else self._weights[rows]
+
+    def _read_weights(self) -> Floats | None:
+        if self.spec.weight is None:
+            return None
+        weights = self.table.columns[self.spec.weight].numbers("`weight` needs numbers")
+        if (is_wrong := (weights < 0) | np.isinf(weights)).any() or not (weights > 0).any():
+            raise EffectdError(
+                Code.INVALID_PARAMETER,
+                f"The `weight` column {self.spec.weight!r} has {weights[np.argmax(is_wrong)]} in row "
+                f"{np.argmax(is_wrong) + 1}. Weights are finite, none is negative, and some are above 0.",
+            )
+        # Only ratios matter. A power of two changes no digit, and keeps sums of squares finite.
+        return np.asarray(np.ldexp(weights, -np.frexp(np.nanmax(weights))[1]))
+
+    def _meet(self, rules: Iterable[Rule], rows: Rows, count: int) -> Mask:
+        met = np.ones(count, bool)
+        for rule in rules:
+            met &= self.variable(rule.column).meets(rule, rows)
+        return met
+
+    def _draw_groups(self, rows: Indices, most_groups: int) -> tuple[Indices, list[tuple[Subset, Rows]]]:
+        """Samples each group on its own. Gives all sampled rows, and each subset's positions among them."""
+        spec, size = self.spec, self.spec.sample_size or len(rows)
+        members: list[tuple[Subset, Rows]] = [(ALL_ROWS, ALL)]
+        if spec.group_by is None:
+            sample = draw(rows, size, spec.seed)
+        else:
+            groups = group_rows(self.variable(spec.group_by), rows, spec.group_bins, most_groups)
+            drawn = {subset: draw(own, size, spec.seed) for subset, own in groups}
+            sample = np.sort(np.concatenate([rows[:0], *drawn.values()]))
+            members = [(subset, np.searchsorted(sample, own)) for subset, own in drawn.items()]
+        regions: list[tuple[Subset, Rows]] = [
+            (region, np.flatnonzero(self._meet(region.rules, sample, len(sample)))) for region in spec.regions
+        ]
+        return sample, regions or members
+
+    def _have_finite_predictions(self, rows: Indices) -> Mask:
+        is_finite = np.ones(len(rows), bool)
+        for predictor in self.predictors:
+            is_finite &= are_scorable(predictor.predict_all(rows))
+        return is_finite
+
+    def _unscorable(self, excluded: tuple[int, ...]) -> SkipReason:
+        is_bad, usable = np.isin(self.sample, excluded), usable_rows(self._reasons, len(self.sample))
+        is_bad[usable] |= ~self._have_finite_predictions(self.sample[usable])
+        lacking = [name for name, own in self.features.items() if np.isnan(own.values(self.sample[is_bad])).any()]
+        cause = f"; some lack {quoted(lacking)}" if lacking else ""
+        return SkipReason(is_bad, f"get no finite prediction, as they are or on the grid{cause}")
+
+    @cached_property
+    def grid_rows(self) -> Rows:
+        """The rows whose values a grid covers: all that pass the filter.
+
+        Once a prediction has not been finite, rows whose own is not are left out. A single 0 in front of a
+        logarithm would otherwise be a grid point, at which every row fails.
+        """
+        if not self._is_screened:
+            return self.filtered
+        rows = np.arange(self.table.rows)[self.filtered]
+        return rows[self._have_finite_predictions(rows)]
+
+    def groups(self, overridden: Collection[str] = (), extra: Iterable[SkipReason] = ()) -> list[Group]:
+        """The groups that have usable rows.
+
+        A row may lack an `overridden` feature, as its own value is not used. `extra` are further reasons to skip rows.
+        """
+        reasons = [reason for reason in self._reasons if reason.missing_feature not in overridden] + list(extra)
+        usable, skipping = usable_rows(reasons, len(self.sample)), [reason for reason in reasons if reason.skips]
+
+        def why_skipped(members: Rows) -> str:
+            return " ".join(detail for _, detail in explain(skipping, members))
+
+        if not usable.any():
+            raise EffectdError(
+                Code.NO_USABLE_ROWS,
+                f"No row can be used. {why_skipped(ALL)} Correct the table, "
+                "or set `filter`, `grid` or the model's `accepts_missing`.",
+            )
+        common = [
+            ("empty_group", f"The group {subset.label!r} has no usable row and is left out. {why_skipped(members)}")
+            for subset, members in self._members
+            if len(usable[members]) and not usable[members].any()
+        ]
+        if any(predictor.model.clips(self.spec.scale) for predictor in self.predictors):
+            detail = f"The graph has no link to undo, so `scale={self.spec.scale}` clips predictions at {CLIP:g}."
+            common.append(("scale_clipped", detail))
+
+        groups = []
+        for subset, members in self._members:
+            sampled = self.sample[members]
+            if len(rows := sampled if usable.all() else sampled[usable[members]]):
+                warnings = explain(reasons, members) + common
+                if len(rows) < FEWEST_ROWS and subset.rules:
+                    warnings.append(("sparse_data", f"This group rests on only {len(rows)} row(s)."))
+                weight, engine = float(self.weights(rows).sum()), self.predictor.model.manifest.engine
+                info = GroupInfo(subset.label, len(rows), len(sampled) - len(rows), weight, engine, warnings)
+                groups.append(Group(subset, rows, info))
+        return groups
+
+    def feature_values(self, rows: Indices, without: str = "") -> dict[str, tuple[Floats, bool]]:
+        """For each feature but one: its values on these rows, and whether it is categorical."""
+        features, taken = self.features.items(), without_copying(rows)
+        return {name: (own.values(taken), own.kind == "categorical") for name, own in features if name != without}
+
+    @cached_property
+    def _rows_for_warnings(self) -> Indices:
+        return draw(self.sample[usable_rows(self._reasons, len(self.sample))], ROWS_FOR_WARNINGS, 0)
+
+    @cached_property
+    def design(self) -> Design:
+        """The features of some usable rows, for the warning on correlation."""
+        return Design(self.feature_values(self._rows_for_warnings))
+
+    @cached_property
+    def prediction_std(self) -> Floats:
+        """The standard deviation of each output's predictions on some usable rows, or 0 if there are none."""
+        predictions = self.predictor.predict_all(self._rows_for_warnings)
+        scorable = are_scorable(predictions)
+        weights = self.weights(self._rows_for_warnings[scorable])
+        return np.array([weighted_std(values[0, scorable], weights / weights.sum()) for values in predictions])
+
+
+def draw(rows: Indices, count: int, seed: int) -> Indices:
+    """A seeded draw of at most `count` of the rows, in their order."""
+    if not 0 < count < len(rows):
+        return rows[:count]
+    return np.asarray(rows[np.sort(np.random.default_rng(seed).choice(len(rows), count, replace=False, shuffle=False))])
+
+
+def all_rows(groups: list[Group]) -> Indices:
+    return np.concatenate([group.rows for group in groups])

@@ -1,0 +1,1 @@
+"""Models that measure distances to stored rows: support vectors and nearest neighbours."""

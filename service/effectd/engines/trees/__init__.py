@@ -1,0 +1,1 @@
+"""Tree ensembles: one normal form, and three kernels that sweep it."""

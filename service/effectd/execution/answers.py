@@ -1,0 +1,96 @@
+"""From a resolved request to its answer: from the cache, from a job here, or from a job on another replica."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import orjson
+
+from effectd.errors import Code, EffectdError
+from effectd.execution.jobs import JobRecord, Jobs, cancelled
+from effectd.execution.metrics import Metrics
+from effectd.execution.resolving import ResolvedRequest
+from effectd.execution.scheduler import Scheduler
+from effectd.execution.tasks import DrawChart
+from effectd.formats.view import IMAGE_FORMATS
+from effectd.schemas.operations import Job
+from effectd.storage.result_cache import ResultCache
+
+CacheResult = Literal["hit", "miss", "partial", "bypass"]
+
+FAILURE_SECONDS = 60.0
+"""For this long a retry gets a published job's failure, instead of starting the job again."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    body: bytes
+    """As JSON."""
+    cache: CacheResult
+    queue_seconds: float = 0.0
+    compute_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Answers:
+    cache: ResultCache
+    cache_seconds: float
+    jobs: Jobs
+    scheduler: Scheduler
+    metrics: Metrics
+
+    async def answer(self, request: ResolvedRequest, *, fresh: bool, seconds: float) -> Answer | Job:
+        """The answer or, if it takes over `seconds`, the job that goes on. `fresh` recomputes."""
+        deadline, job_id, keys = time.monotonic() + seconds, f"j_{request.digest}", tuple(request.units)
+        active = self.jobs.active
+        job = active.get(job_id)  # It may end while the cache is asked.
+        parts: list[bytes | None] = [None] * len(keys) if fresh else await self.cache.get_many(keys)
+        result: CacheResult = "bypass" if fresh else "hit" if all(parts) else "partial" if any(parts) else "miss"
+        self.metrics.cache[result].inc()
+        if result == "hit":
+            return Answer(request.body([part for part in parts if part]), result)
+
+        job = job or active.get(job_id)
+        if job is None and not fresh and (record := await self.jobs.find(job_id)) and job_id not in active:
+            if record.is_active:  # On another replica.
+                record = await self.jobs.wait_elsewhere(record, seconds)
+                if record.is_active:
+                    return record.job
+                if record.job.status == "cancelled":
+                    raise cancelled()
+                parts = await self.cache.get_many(keys)
+            _repeat_failure(record)
+
+        job = job or active.get(job_id) or self.jobs.start(job_id, request, parts)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await job.ended.wait()
+        if not job.ended.is_set():
+            await self.jobs.publish(job).wait()
+        if job.error:
+            raise job.error
+        if not job.ended.is_set():
+            return job.record().job
+        return Answer(request.body(job.parts), result, job.queue_seconds, job.compute_seconds)
+
+    async def formatted(self, request: ResolvedRequest, answer: Answer) -> bytes:
+        """The answer in the format that the request asks for."""
+        key, form = f"rendered:{request.digest}", request.request.format
+        if form == "json":
+            return answer.body
+        (content,) = [None] if answer.cache == "bypass" else await self.cache.get_many((key,))
+        if content is None:
+            content = await asyncio.to_thread(lambda: request.analysis.view.render(orjson.loads(answer.body), form))
+            if form in IMAGE_FORMATS:  # Drawing takes a core, so a worker does it.
+                content = await self.scheduler.run(DrawChart(content, form))
+            await self.cache.set(key, content, self.cache_seconds)
+        return content
+
+
+def _repeat_failure(record: JobRecord) -> None:
+    """A caller that was told to retry must learn that the job failed, or it would start it for ever."""
+    error = record.job.error
+    if error and error.status not in (404, 503) and time.time() - record.updated_at < FAILURE_SECONDS:
+        raise EffectdError(Code.named(error.code), error.detail)

@@ -1,0 +1,130 @@
+"""The application object: builds the parts, starts them, reports on them and stops them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.metadata import version
+
+from effectd.execution.answers import Answers
+from effectd.execution.catalog import Catalog
+from effectd.execution.jobs import Jobs
+from effectd.execution.metrics import Metrics
+from effectd.execution.pools import Pool
+from effectd.execution.pools.local import LocalPool
+from effectd.execution.resolving import Resolver
+from effectd.execution.scheduler import Scheduler
+from effectd.execution.single_flight import SingleFlight
+from effectd.logs import log, log_crash
+from effectd.schemas.operations import Info, Readiness
+from effectd.settings import Limits, Settings
+from effectd.storage.records import FORMAT_VERSION
+from effectd.storage.registry import Registry
+from effectd.storage.result_cache import open_cache
+from effectd.storage.stores import STORAGE_FAILURES, open_store
+
+STORAGE_PATIENCE_SECONDS = 2.0
+SWEEP_SECONDS = 6 * 3600
+
+
+def open_pool(settings: Settings) -> Pool:
+    if settings.broker_url is None:
+        return LocalPool(settings)
+    from effectd.execution.pools.distributed import CeleryPool  # Celery is an optional extra.
+
+    return CeleryPool(settings)
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(open_store(settings.storage))
+        self.cache = open_cache(settings.redis_url, settings.cache_bytes)
+        self._pool = pool = open_pool(settings)
+        scheduler = Scheduler(pool, settings.task_seconds)
+        self.metrics = metrics = Metrics(lambda: pool.restarts)
+        self.catalog = Catalog(self.registry, scheduler, settings)
+        self.resolver = Resolver(self.registry, settings)
+        single_flight = SingleFlight(scheduler, self.cache, settings.cache_seconds, metrics)
+        self.jobs = jobs = Jobs(settings, single_flight, self.cache, metrics)
+        self.answers = Answers(self.cache, settings.cache_seconds, jobs, scheduler, metrics)
+        self.started = asyncio.Event()
+        self._housekeeping: asyncio.Task[None] | None = None
+        self._is_cache_up = True
+        metrics.gauge("workers", "Workers that are ready", lambda: pool.ready_workers)
+        metrics.gauge("jobs_active", "Jobs queued or running", lambda: len(jobs.active))
+        metrics.gauge("tasks_queued", "Tasks waiting for a worker", lambda: scheduler.queued_tasks)
+        metrics.gauge("cache_up", "1 if the cache answers", lambda: self._is_cache_up)
+
+    def start(self, first_job: Callable[["Service"], Awaitable[None]] | None = None) -> None:
+        """Returns at once. The service is ready when its workers are warm and `first_job` is done."""
+        self._housekeeping = asyncio.create_task(self._keep_house(first_job))
+
+    async def _keep_house(self, first_job: Callable[["Service"], Awaitable[None]] | None) -> None:
+        await self._pool.start()
+        while not self._pool.ready_workers:  # Celery's may come up later than the service.
+            await asyncio.sleep(0.1)
+        try:
+            if first_job:
+                await first_job(self)
+        except Exception as error:
+            log_crash("first_job_failed", error)
+        self.started.set()
+        log.info("started", workers=self._pool.ready_workers)
+        while True:
+            try:
+                await asyncio.to_thread(self.registry.remove_orphans)
+            except (*STORAGE_FAILURES, ValueError) as error:
+                log_crash("orphan_sweep_failed", error)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def check_cache(self) -> bool:
+        self._is_cache_up = await self.cache.is_healthy()
+        return self._is_cache_up
+
+    async def readiness(self) -> Readiness:
+        """Asks the cache and storage, and says whether the service can compute."""
+        has_storage, has_cache = False, await self.check_cache()
+        with suppress(*STORAGE_FAILURES):
+            has_storage = await asyncio.wait_for(
+                asyncio.to_thread(self.registry.is_reachable), STORAGE_PATIENCE_SECONDS
+            )
+        readiness = Readiness(
+            status="ok" if has_cache else "degraded",
+            workers=self._pool.ready_workers,
+            storage="ok" if has_storage else "down",
+            cache="ok" if has_cache else "down",
+        )
+        if self.jobs.is_draining:
+            readiness.status = "draining"
+        elif not self.started.is_set():
+            readiness.status = "starting"
+        elif not (has_storage and readiness.workers):
+            readiness.status = "unavailable"
+        return readiness
+
+    def info(self) -> Info:
+        return Info(
+            version=version("effectd"),
+            versions={name: version(name) for name in ("numba", "numpy", "onnx", "onnxruntime")},
+            storage_format=FORMAT_VERSION,
+            pool=self._pool.kind,
+            cache=self.cache.kind,
+            limits=Limits(**self.settings.model_dump(include=set(Limits.model_fields))),
+        )
+
+    async def drain(self, seconds: float, is_impatient: Callable[[], bool] = bool) -> float:
+        """Takes no new work, lets jobs end until the deadline, and fails the rest. Gives the time left."""
+        self.jobs.is_draining = True
+        deadline = time.monotonic() + seconds
+        while self.jobs.active and time.monotonic() < deadline and not is_impatient():
+            await asyncio.sleep(0.05)
+        await self.jobs.close()
+        return deadline - time.monotonic()
+
+    async def close(self) -> None:
+        await self.drain(0)
+        if self._housekeeping:
+            self._housekeeping.cancel()
+        await self._pool.close()
+        await self.cache.close()

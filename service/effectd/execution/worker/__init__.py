@@ -1,0 +1,1 @@
+"""What runs in a worker process. The web process never imports this."""

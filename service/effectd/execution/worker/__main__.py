@@ -1,0 +1,15 @@
+"""A worker of the local pool. Its standard input is a socket, which brings its settings and then its tasks."""
+
+import socket
+from contextlib import suppress
+
+from effectd.execution.pools import codec
+from effectd.execution.worker.process import Worker
+from effectd.settings import Settings
+
+with suppress(ConnectionError), socket.socket(fileno=0) as channel, channel.makefile("rb") as stream:
+    messages = iter(lambda: stream.read(int.from_bytes(stream.read(codec.LENGTH_BYTES))), b"")
+    worker = Worker(Settings.model_validate_json(next(messages)))
+    channel.sendall(codec.framed(b""))
+    for message in messages:
+        channel.sendall(codec.framed(worker.serve(message)))

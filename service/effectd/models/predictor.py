@@ -1,0 +1,98 @@
+"""Predicts a table's rows with some features overridden. Every statistic is built on `sweep` and `predict`."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from effectd.arrays import Floats, Indices, blocks_of
+from effectd.models.binding import bind_columns
+from effectd.models.bound import BoundFeature, bind_feature
+from effectd.models.encoding import as_columns
+from effectd.models.loaded import LoadedModel
+from effectd.models.manifest import Points
+from effectd.schemas.requests import Scale
+from effectd.tables.table import Table
+from effectd.tables.variables import without_copying
+
+Overrides = Mapping[str, Floats]
+"""For some features: numbers, or positions among the feature's levels. NaN is a missing value."""
+
+MOST_BLOCK_ROWS, MOST_BLOCK_VALUES = 16_384, 2_000_000
+BYTES_PER_LEVEL = 300
+
+
+class BoundModel:
+    """A model and a table, with each of the model's features joined to its column by name."""
+
+    def __init__(self, model: LoadedModel, table: Table) -> None:
+        self.model, self.table = model, table
+        features = model.manifest.description.features
+        bound = bind_columns(features, list(table.columns))
+        self.features: dict[str, BoundFeature] = {
+            name: bind_feature(name, feature, [table.columns[column] for column in columns])
+            for feature, (name, columns) in zip(features, bound.items(), strict=True)
+        }
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that it holds beyond the model and the mapped table."""
+        variables = [feature.variable for feature in self.features.values()]
+        return sum(
+            own.cells.nbytes * own.cells.flags.writeable + len(own.levels or ()) * BYTES_PER_LEVEL for own in variables
+        )
+
+
+class Predictor:
+    """Some outputs of a bound model, on one scale. A row that the model cannot score gets NaN."""
+
+    def __init__(self, bound: BoundModel, outputs: tuple[int, ...], scale: Scale) -> None:
+        self.features, self.model = bound.features, bound.model
+        self._outputs, self._scale = outputs, scale
+
+    def block_rows(self, points: int) -> int:
+        """How many rows to predict at once, at this many points each."""
+        best, slots = self.model.engine.block, sum(len(given.columns) for given in self.model.manifest.inputs)
+        per_row = max(points * self.model.scores_for(self._outputs), slots, best.width)
+        return max(1, min(max(best.rows, best.values // per_row), MOST_BLOCK_ROWS, MOST_BLOCK_VALUES // per_row))
+
+    def sweep(self, points: Overrides) -> Callable[[Indices], Floats]:
+        """For points that all rows share: a function from rows to their predictions, [outputs, points, rows]."""
+        predict = self.model.sweep(self._encode(points), self._outputs, self._scale)
+        return lambda rows: predict(as_columns(self._encode(self._values(rows))))
+
+    def predict(self, rows: Indices, own: Overrides | None = None) -> Floats:
+        """Predictions, [outputs, variants, rows], for each row's `own` overrides, which are [variants, rows]."""
+        own = own or {}
+        variants = max(map(len, own.values()), default=1)
+        repeated = {name: np.tile(values, variants) for name, values in self._values(rows).items()}
+        slots = self._encode(repeated | {name: values.ravel() for name, values in own.items()})
+        predictions = self.model.sweep({}, self._outputs, self._scale)(as_columns(slots))
+        return predictions.reshape(len(self._outputs), variants, len(rows))
+
+    def predict_all(self, rows: Indices) -> Floats:
+        """The predictions, [outputs, 1, rows], of any number of rows as they are, made a block at a time."""
+        blocks = map(self.predict, blocks_of(rows, self.block_rows(1)))
+        return np.concatenate([np.zeros((len(self._outputs), 1, 0)), *blocks], axis=2)
+
+    def picker(self, feature: str, points: Floats) -> Callable[[Indices, Indices], Floats]:
+        """As `predict`, for overrides from one grid: a function of rows and of their points, [variants, rows]."""
+        if len(points) > self.model.engine.cheap_points:
+            return lambda rows, choices: self.predict(rows, {feature: points[choices]})
+        sweep = self.sweep({feature: points})
+
+        def pick(rows: Indices, choices: Indices) -> Floats:
+            curves = sweep(rows).reshape(len(self._outputs), -1)
+            return curves.take(choices * len(rows) + np.arange(len(rows)), axis=1)
+
+        return pick
+
+    def _values(self, rows: Indices) -> dict[str, Floats]:
+        taken = without_copying(rows)
+        return {name: feature.values(taken) for name, feature in self.features.items()}
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _encode(self, overrides: Overrides) -> Points:
+        encoded: Points = {}
+        for name, values in overrides.items():
+            encoded |= self.features[name].encode(values)
+        return encoded

@@ -1,1 +1,0 @@
-"""What runs inside a worker. Only this package loads models and reads tables."""

@@ -1,1 +1,0 @@
-"""The seam between the web process and the processes that compute."""

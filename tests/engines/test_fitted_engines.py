@@ -1,0 +1,142 @@
+"""The engines for distance models and for several tree ensembles against onnxruntime, on fitted models."""
+
+import numpy as np
+import onnx
+import pytest
+import skl2onnx
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    StackingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR, LinearSVC, OneClassSVM
+
+from tests.support.engines import WIDTH, assert_agrees, dtypes, load, passes_trial, seeds
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+BOOSTED, BOOSTED_CLASSES = GradientBoostingRegressor(n_estimators=9), GradientBoostingClassifier(n_estimators=9)
+
+
+def fitted(model, rows, classes=0, **options):
+    a, b, c, _ = (rows - rows.mean(axis=0)).T
+    signal = a * b + c + np.random.default_rng(0).normal(size=len(rows))
+    target = np.argsort(np.argsort(signal)) * classes // len(rows) if classes else signal
+    model.set_params(**{name: 0 for name in model.get_params() if name.endswith("random_state")})
+    model.fit(rows, np.column_stack([target, -rows[:, 0]]) if isinstance(model, MultiOutputRegressor) else target)
+    options = {"options": {"zipmap": False} if classes else None} | options
+    return skl2onnx.to_onnx(model, rows[:1], **options).SerializeToString()
+
+
+def drawing(random, dtype=np.float32, digits=6, gaps=0.0):
+    return lambda shape: np.where(random.random(shape) < gaps, np.nan, random.normal(size=shape).round(digits)).astype(
+        dtype
+    )
+
+
+@settings(max_examples=25)
+@given(
+    seeds,
+    dtypes,
+    st.sampled_from([0, 3]),
+    st.sampled_from([1, 2]),
+    st.sampled_from(["uniform", "distance"]),
+    st.sampled_from([0, 1, 6]),
+)
+def test_neighbours_even_with_ties(seed, dtype, classes, power, weights, digits):
+    random = np.random.default_rng(seed)
+    draw, kind = drawing(random, dtype, digits), KNeighborsClassifier if classes else KNeighborsRegressor
+    model = make_pipeline(StandardScaler(), kind(int(random.integers(1, 9)), p=power, weights=weights))
+    content = fitted(model, draw((int(random.choice([9, 64, 150])), WIDTH)), classes)
+    assert_agrees(content, "neighbours", draw, random, most_rows=60)
+
+
+@settings(max_examples=20)
+@given(seeds, st.sampled_from([0, 2, 3, 5]), st.booleans())
+def test_support_vectors(seed, classes, has_probabilities):
+    random = np.random.default_rng(seed)
+    model = SVC(probability=has_probabilities) if classes else OneClassSVM() if has_probabilities else SVR()
+    content = fitted(model, drawing(random)((120, WIDTH)), classes)
+    assert_agrees(content, "svm", drawing(random, gaps=0.02 * (classes == 0)), random, most_rows=200)
+
+
+def test_very_many_classes_take_the_general_engine():
+    content = fitted(SVC(probability=True), drawing(np.random.default_rng(0))((450, WIDTH)), 40)
+    assert "so many classes" in load(content).manifest.description.engine_reason
+
+
+def test_a_vote_within_rounding_of_a_tie_is_left_to_onnxruntime():
+    content = fitted(SVC(), rows := drawing(np.random.default_rng(0))((120, WIDTH)), 3)
+    fast = load(content)
+    general = type(fast)(onnx.load_from_string(content), fast.manifest.model_copy(update={"engine": "onnxruntime"}))
+    points, jumps = np.linspace(-3, 3, 50, dtype=np.float32), 0
+    for row in rows[:20]:
+        near = points
+        for _ in range(6):  # Zooms in on the largest jump, down to neighbouring numbers.
+            found, expected = (m.sweep({2: near}, (0, 1, 2), "response")(list(row[:, None])) for m in (fast, general))
+            np.testing.assert_allclose(found, expected, atol=1e-5)
+            steps = np.abs(np.diff(expected[..., 0])).max(axis=0)
+            near = np.linspace(*near[steps.argmax() :][:2], 50, dtype=np.float32)
+        jumps += steps.max() > 0.5
+    assert fast.manifest.engine == "svm" and jumps > 10
+
+
+def test_probes_reach_support_vectors_far_from_zero():
+    content = fitted(SVR(), drawing(np.random.default_rng(0))((120, WIDTH)) + 1000)
+    doubled = onnx.load_from_string(content)
+    (coefficients,) = (
+        own.floats for node in doubled.graph.node for own in node.attribute if own.name == "coefficients"
+    )
+    coefficients[:] = [2 * value for value in coefficients]
+    assert passes_trial(content, content) and not passes_trial(content, doubled.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "engine"),
+    [
+        (AdaBoostRegressor(n_estimators=7), 0, "trees"),
+        (AdaBoostClassifier(n_estimators=7), 3, "trees"),
+        (BaggingClassifier(n_estimators=4), 2, "trees"),
+        (CalibratedClassifierCV(BOOSTED_CLASSES, cv=2), 2, "trees"),
+        (CalibratedClassifierCV(RandomForestClassifier(3), cv=2), 3, "trees"),
+        (CalibratedClassifierCV(BOOSTED_CLASSES, cv=2, method="isotonic"), 2, "onnxruntime"),
+        (CalibratedClassifierCV(LinearSVC(), cv=2), 2, "dense"),
+        (MultiOutputRegressor(BOOSTED), 0, "trees"),
+        (make_pipeline(StandardScaler(), VotingRegressor([("a", BOOSTED), ("b", LinearRegression())])), 0, "trees"),
+        (
+            VotingClassifier(
+                [("a", BOOSTED_CLASSES), ("b", LogisticRegression())], voting="soft", flatten_transform=False
+            ),
+            3,
+            "trees",
+        ),
+        (StackingRegressor([("a", BOOSTED)], passthrough=True), 0, "trees"),
+        (StackingRegressor([("a", BOOSTED), ("b", LinearRegression())], BOOSTED), 0, "onnxruntime"),
+    ],
+    ids=lambda value: value if isinstance(value, str | int) else type(value).__name__,
+)
+def test_several_ensembles(model, classes, engine):
+    random = np.random.default_rng(0)
+    draw = drawing(random, digits=1)
+    assert_agrees(fitted(model, draw((150, WIDTH)), classes), engine, draw, random)
+
+
+def test_many_points_and_rows_of_several_ensembles_are_scored_in_parts():
+    draw = drawing(np.random.default_rng(0), digits=1)
+    model = load(fitted(AdaBoostRegressor(n_estimators=40, learning_rate=0.01), draw((150, WIDTH)), 0))
+    rows, points = list(draw((WIDTH, 600))), draw(500)
+    whole = model.sweep({1: points}, (0,), "response")(rows)
+    np.testing.assert_array_equal(whole[:, ::49], model.sweep({1: points[::49]}, (0,), "response")(rows))
