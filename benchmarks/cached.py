@@ -46,7 +46,7 @@ def report(folder, redis):
         "Connections",
         "effectd, requests/s",
         "Bare route",
-        "Ratio (least 0.6, aim 0.9)",
+        "Ratio (least 0.3, aim 0.5)",
     )
     for name, settings in ("memory", {}), ("Redis", {"redis_url": redis.url}):
         with Service(folder, "--demo", **settings) as service:

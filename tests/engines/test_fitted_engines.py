@@ -70,7 +70,8 @@ def test_support_vectors(seed, classes, has_probabilities):
     random = np.random.default_rng(seed)
     model = SVC(probability=has_probabilities) if classes else OneClassSVM() if has_probabilities else SVR()
     content = fitted(model, drawing(random)((120, WIDTH)), classes)
-    assert_agrees(content, "svm", drawing(random, gaps=0.02 * (classes == 0)), random, most_rows=200)
+    sign = -1 if (classes, has_probabilities) == (2, False) else 1  # The file gives each class the other's score.
+    assert_agrees(content, "svm", drawing(random, gaps=0.02 * (classes == 0)), random, most_rows=200, sign=sign)
 
 
 def test_very_many_classes_take_the_general_engine():

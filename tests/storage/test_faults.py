@@ -130,7 +130,7 @@ def test_an_unexpected_failure_is_a_problem_with_its_stack_in_the_log(tmp_path):
         for path in "/v1/datasets", "/v1/effects?model=spoiled&dataset=spoiled":
             service.register("model", formula("a"), "spoiled")
             assert_problem(response := service.http.get(path), 500, "internal_error", response.headers["x-request-id"])
-        assert service.log.read_text().count("request_failed") == 2
+        wait_for(lambda: service.log.read_text().count("request_failed") == 2, 5, "both failures in the log")
 
 
 def test_without_storage_the_service_is_not_ready(tmp_path):

@@ -25,7 +25,7 @@ def load(content):
     return LoadedModel(proto, manifest)
 
 
-def assert_agrees(content, engine, draw, random, tolerance=2e-5, most_rows=700):
+def assert_agrees(content, engine, draw, random, tolerance=2e-5, most_rows=700, sign=1):
     model = load(content)
     assert model.manifest.engine == engine, model.manifest.description.engine_reason
     session = onnxruntime.InferenceSession(content)
@@ -46,7 +46,7 @@ def assert_agrees(content, engine, draw, random, tolerance=2e-5, most_rows=700):
                 .T
             )
             np.testing.assert_allclose(
-                found[:, point], expected, rtol=tolerance, atol=tolerance * np.nanmax(np.abs(expected), initial=1)
+                found[:, point], sign * expected, rtol=tolerance, atol=tolerance * np.nanmax(np.abs(expected), initial=1)
             )
 
 

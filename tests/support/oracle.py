@@ -58,7 +58,8 @@ def pdp(ice, own_values, grid):
     if isinstance(grid[0], str):
         counts = np.array([(own_values.astype(str) == level).sum() for level in grid])
     else:
-        counts = np.bincount(np.abs(own_values.to_numpy(float)[:, None] - grid).argmin(axis=1), minlength=len(grid))
+        distances = np.abs(own_values.to_numpy(float)[:, None] - grid).round(12)  # A tie goes to the lower point.
+        counts = np.bincount(distances.argmin(axis=1), minlength=len(grid))
     w = counts / counts.sum() if (counts > 0).sum() > 1 else np.full(len(grid), 1 / len(grid))
     centred, values = ice - (ice @ w)[:, None], ice.mean(axis=0)
     std = centred.std(axis=0)
