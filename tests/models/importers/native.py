@@ -109,7 +109,7 @@ def assert_close(found, expected):
 
 
 def assert_served(service, content, table, expected, engine="trees", **metadata):
-    """Checks that onnxruntime and a real service both give the expected predictions. Returns the model's description."""
+    """Checks that onnxruntime and a real service both give the expected predictions. Returns the description."""
     expected = as_matrix(expected)
     assert_close(run_onnx(convert(content, **metadata), table), expected)
     model = service.http.get(f"/v1/models/{register_native(service, content, **metadata)}").json()

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from effectd.models.importers.catboost import read_catboost
 from effectd.models.importers.formats import Format, detect_format
+from effectd.models.importers.hashes import hash_label
 from effectd.models.importers.lightgbm import read_lightgbm
 from effectd.models.importers.metadata import completed
 from effectd.models.importers.refusals import refusal
@@ -15,9 +17,13 @@ from effectd.models.importers.writer import write_onnx
 from effectd.models.importers.xgboost import read_xgboost
 from effectd.schemas.registry import ModelMetadata
 
-__all__ = ["Format", "ImportedModel", "detect_format", "import_model"]
+__all__ = ["Format", "ImportedModel", "detect_format", "hash_label", "import_model"]
 
-READERS = {"xgboost": ("XGBoost", read_xgboost), "lightgbm": ("LightGBM", read_lightgbm)}
+READERS = {
+    "xgboost": ("XGBoost", read_xgboost),
+    "lightgbm": ("LightGBM", read_lightgbm),
+    "catboost": ("CatBoost", read_catboost),
+}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A model as a reader gives it to the writer: features, columns derived from them, trees and a link."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -72,3 +72,17 @@ class Booster:
     """Class labels or output names, if the file has them."""
     derived: Sequence[Derived] = ()
     slopes: Slopes | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of columns that the trees can split on."""
+        return sum(feature.kind != "hash" for feature in self.features) + sum(own.width for own in self.derived)
+
+    def with_derived(self, splits: Indices, derive: Callable[[Indices], Derived]) -> "Booster":
+        """The booster in which these splits test the columns that `derive` makes, one from each that they test now."""
+        if not len(splits):
+            return self
+        columns = self.trees.columns.copy()
+        sources, positions = np.unique(columns[splits], return_inverse=True)
+        columns[splits] = self.width + positions
+        return replace(self, trees=replace(self.trees, columns=columns), derived=[*self.derived, derive(sources)])

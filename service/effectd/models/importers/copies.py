@@ -1,6 +1,6 @@
 """Copies of columns, changed as XGBoost and LightGBM change a value before some splits test it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -43,13 +43,7 @@ def with_copies(
     booster: Booster, splits: Indices, missing: tuple[float, float] | None = None, rounding: Rounding | None = None
 ) -> Booster:
     """The booster in which these splits test changed copies of their columns."""
-    if not len(splits):
-        return booster
-    columns = booster.trees.columns.copy()
-    copied, positions = np.unique(columns[splits], return_inverse=True)
-    columns[splits] = len(booster.features) + sum(own.width for own in booster.derived) + positions
-    derived = [*booster.derived, Copies(copied, booster.dtype, missing, rounding)]
-    return replace(booster, trees=replace(booster.trees, columns=columns), derived=derived)
+    return booster.with_derived(splits, lambda columns: Copies(columns, booster.dtype, missing, rounding))
 
 
 def splits_on_codes(trees: Trees, features: list[Feature]) -> Indices:

@@ -68,10 +68,11 @@ def read_lightgbm(content: bytes, metadata: ModelMetadata) -> Booster:
     require(len(seen) == len(names))
     trees, zero_missing = _read_trees(sections, scores, factor, len(names))
     booster = Booster(_read_features(names, seen, footer, metadata), np.float64, trees, np.zeros(scores), link)
-    if leaves := _read_linear_leaves(sections, factor, len(names)):
-        booster = with_linear_leaves(booster, leaves, np.array([np.clip(0, own.lowest, own.highest) for own in seen]))
     booster = with_copies(booster, splits_on_codes(trees, booster.features), rounding="to_zero")
-    return with_copies(booster, zero_missing, missing=(-ZERO, ZERO))
+    booster = with_copies(booster, zero_missing, missing=(-ZERO, ZERO))
+    if leaves := _read_linear_leaves(sections, factor, len(names)):
+        return with_linear_leaves(booster, leaves, np.array([np.clip(0, own.lowest, own.highest) for own in seen]))
+    return booster
 
 
 def _section(text: str) -> Section:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from effectd.arrays import Array, Floats, Indices
-from effectd.models.importers.booster import Booster, Slopes
+from effectd.models.importers.booster import Booster, Encoded, Slopes
+from effectd.models.importers.builder import GraphBuilder
 from effectd.models.importers.trees import LEAF, Votes, places_in
 
 
@@ -19,6 +20,20 @@ class LinearLeaves:
     sizes: Indices
     columns: Indices
     slopes: Floats
+
+
+@dataclass(frozen=True)
+class MissingFlags:
+    """1 where a value is missing, and 0 elsewhere."""
+
+    columns: Indices
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def write(self, graph: GraphBuilder, encoded: Encoded) -> str:
+        return graph.cast(graph.add("IsNaN", graph.take(encoded.matrix, self.columns)), np.float64)
 
 
 def with_linear_leaves(booster: Booster, leaves: LinearLeaves, origins: Floats) -> Booster:
@@ -62,4 +77,12 @@ def with_linear_leaves(booster: Booster, leaves: LinearLeaves, origins: Floats) 
         votes=votes,
     )
     slopes = Slopes(used, origins[used].astype(np.float64)) if terms else None
-    return replace(booster, trees=trees, base=np.zeros(len(booster.base) * stride), slopes=slopes)
+    return _with_flags(replace(booster, trees=trees, base=np.zeros(len(booster.base) * stride), slopes=slopes))
+
+
+def _with_flags(booster: Booster) -> Booster:
+    """Makes `value <= infinity` a test of a flag. Registration tries values at thresholds, and these would overflow."""
+    trees = booster.trees
+    asks_if_missing = (trees.thresholds == np.inf) & ~trees.missing_left & (trees.columns < len(booster.features))
+    trees = replace(trees, thresholds=np.where(asks_if_missing, 0.5, trees.thresholds))
+    return replace(booster, trees=trees).with_derived(np.flatnonzero(asks_if_missing), MissingFlags)

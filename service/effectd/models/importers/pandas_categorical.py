@@ -15,8 +15,8 @@ from effectd.errors import quoted
 from effectd.models.importers.metadata import loose_label
 from effectd.models.importers.refusals import refusal, require
 
-# What speaks against giving a list to a feature. Each outweighs any number of the one before.
-UNSEEN_LAST_LABEL, DECLARED_AS_NUMBERS, NOT_CATEGORICAL, NAMED_BY_USER = 1.0, 1e4, 1e8, -1e11
+# The cost of giving a list to a feature is 1 for each sign against it. What the user says outweighs them all.
+RULED_OUT_BY_USER, NAMED_BY_USER = 1e5, -1e10
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,21 @@ def match_labels(
     earliest = _cheapest(costs)
     latest = [len(names) - 1 - position for position in reversed(_cheapest(costs[::-1, ::-1]))]
     first, last = (dict(zip(positions, lists, strict=True)) for positions in (earliest, latest))
-    if unclear := [at for at in sorted(first | last) if seen[at].is_used and first.get(at) != last.get(at)]:
+    differing = {at for at in first | last if seen[at].is_used and first.get(at) != last.get(at)}
+    if unclear := sorted(
+        at for at in differing if not _are_codes(first.get(at, [])) or not _are_codes(last.get(at, []))
+    ):
         raise refusal(
             f"The file does not say which of {quoted(names[at] for at in unclear)} has the labels "
             f"{quoted(first.get(unclear[0]) or last[unclear[0]])}. Give `categories` for the features that were of "
             "pandas' `category` type in training: each one's `cat.categories`, in order."
         )
-    return first
+    return {position: labels for position, labels in first.items() if position not in differing}
+
+
+def _are_codes(labels: list[str]) -> bool:
+    """Labels that spell their own codes change nothing, wherever they belong."""
+    return all(loose_label(label) == str(code) for code, label in enumerate(labels))
 
 
 def _costs(lists: list[list[str]], seen: list[Seen], given: dict[int, list[str]], declared: set[int]) -> Floats:
@@ -66,18 +74,16 @@ def _costs(lists: list[list[str]], seen: list[Seen], given: dict[int, list[str]]
     highest = np.array([own.highest for own in seen])
     can_be_codes = np.array([own.lowest >= 0 and own.lowest % 1 == own.highest % 1 == 0 for own in seen])
     own_costs = np.array(
-        [
-            NOT_CATEGORICAL * (not own.is_categorical) + DECLARED_AS_NUMBERS * (at in declared or at in given)
-            for at, own in enumerate(seen)
-        ]
+        [(not own.is_categorical) + RULED_OUT_BY_USER * (at in declared or at in given) for at, own in enumerate(seen)]
     )
     spelled = {position: list(map(loose_label, labels)) for position, labels in given.items()}
     costs = np.tile(own_costs, (len(lists), 1))
     for row, labels in zip(costs, lists, strict=True):
         loose = list(map(loose_label, labels))
-        # Text given to the wrong feature fits no table. Numbers might, so for them nothing is guessed.
-        if not all(re.fullmatch(r"-?[\d.]+|true|false", label) for label in loose):
-            row += UNSEEN_LAST_LABEL * (highest != len(labels) - 1)
+        # Training usually sees the last label. Text given to the wrong feature fits no table, but numbers might,
+        # so for them it takes more to count against a feature.
+        are_numbers = all(re.fullmatch(r"-?[\d.]+|true|false", label) for label in loose)
+        row += highest + 1 < (len(labels) / 2 if are_numbers else len(labels))
         row[[position for position, own in spelled.items() if own == loose]] = NAMED_BY_USER
         row[~can_be_codes | (highest >= max(len(labels), 1))] = np.inf
     return costs

@@ -22,8 +22,7 @@ def write_onnx(booster: Booster) -> tuple[bytes, dict[str, list[str]]]:
     graph = GraphBuilder()
     encoded, inputs = _write_inputs(graph, booster)
     derived = [own.write(graph, encoded) for own in booster.derived]
-    width = sum(feature.kind != "hash" for feature in booster.features) + sum(own.width for own in booster.derived)
-    require(width)
+    require(booster.width)
     matrix = graph.side_by_side([encoded.matrix, *derived] if encoded.matrix else derived)
     base = booster.base.astype(booster.dtype)
     require(np.isfinite(base).all())
@@ -32,7 +31,7 @@ def write_onnx(booster: Booster) -> tuple[bytes, dict[str, list[str]]]:
         matrix,
         n_targets=len(base),
         base_values_as_tensor=base,
-        **_tree_attributes(booster.trees, booster.dtype, width, len(base)),
+        **_tree_attributes(booster.trees, booster.dtype, booster.width, len(base)),
     )
     outputs = len(base)
     if booster.slopes:
