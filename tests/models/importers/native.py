@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from effectd.errors import Code, EffectdError
+from effectd.models.admission import admit
+from effectd.models.graph import parse_model
 from effectd.models.importers import import_model
 from effectd.schemas.registry import ModelMetadata
 from tests.support.processes import as_csv
@@ -24,6 +26,11 @@ def register_native(service, content, **metadata):
     """Registers a library's own file, and returns the model's id."""
     imported = convert(content, **metadata)
     return service.register("model", imported.onnx, **imported.metadata.model_dump())
+
+
+def admitted(imported):
+    """What registration makes of an imported model."""
+    return admit(parse_model(imported.onnx, {}), imported.metadata, 1000)
 
 
 def assert_refused(content, *phrases, **metadata):

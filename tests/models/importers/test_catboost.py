@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from effectd.models.admission import admit
 from effectd.models.engines.forest import read_forest
 from effectd.models.engines.symmetric import as_symmetric
 from effectd.models.graph import parse_model
@@ -165,7 +164,7 @@ def test_without_labels_the_inputs_take_hashes():
     model = train(max_ctr_complexity=1, iterations=30)
     imported = assert_same(model, saved(model, "cbm"))
     assert imported.hashed_features["city"] == set(map(hash_label, CATEGORIES["city"]))
-    described = admit(parse_model(imported.onnx, {}), imported.metadata, 100).description
+    described = native.admitted(imported).description
     assert described.engine == "trees"
     assert {own.name for own in described.features if own.dtype == "int64" and own.categorical} == set(LEVELS)
 

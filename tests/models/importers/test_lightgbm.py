@@ -90,6 +90,21 @@ def test_the_tree_engine_serves_it(service, parameters):
     assert_served(service, saved(booster), rows, booster.predict(frame, num_threads=1))
 
 
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize(
+    ("target", "parameters", "link"),
+    [
+        (CLASSES > 0, {"objective": "binary", "sigmoid": 2}, "binary"),
+        (CLASSES, {"objective": "multiclass", "num_class": 3}, "softmax"),
+        (CLASSES, {"objective": "multiclassova", "num_class": 3}, "sigmoid"),
+        (POSITIVE, {"objective": "gamma"}, "exp"),
+    ],
+)
+def test_registration_finds_the_link(target, parameters, link, linear):
+    recipe = native.admitted(convert(saved(train(TABLE, target, linear_tree=linear, **parameters))))
+    assert (recipe.engine, recipe.graph_link) == ("trees", link)
+
+
 def test_training_may_continue_with_other_options():
     assert_same(train(start=train(zero_as_missing=True)))
     assert_same(train(start=train(), linear_tree=True))

@@ -3,12 +3,14 @@
 import json
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from effectd.models.graph import attribute
 from tests.models.importers import native
 from tests.models.importers.native import NUMBERS, assert_close, assert_refused, assert_served, convert, run_onnx
 
@@ -137,6 +139,16 @@ def test_a_scale_is_the_margin_even_where_float32_cannot_hold_the_response(servi
     assert not any("clip" in warning["code"] for warning in effect["warnings"])
 
 
+@pytest.mark.parametrize("base", [1e-9, 0.99999, 1])
+def test_a_base_probability_near_its_limits(base):
+    booster = train(TABLE, "binary", objective="binary:logistic", base_score=base, learning_rate=0)
+    (trees,) = (
+        node for node in onnx.load_from_string(convert(saved(booster)).onnx).graph.node if "Tree" in node.op_type
+    )
+    margins = booster.predict(xgboost.DMatrix(TABLE, enable_categorical=True), output_margin=True)
+    assert attribute(trees, "base_values") == pytest.approx(margins[:1], abs=1e-5)
+
+
 def test_codes_in_an_array_are_rounded_as_xgboost_rounds_them(service):
     codes = pd.DataFrame({"age": TABLE.age, "city": TABLE.city.cat.codes.replace(-1, np.nan)})
     matrix = xgboost.DMatrix(codes.to_numpy(), TARGET, feature_types=["q", "c"], enable_categorical=True)
@@ -166,6 +178,16 @@ def test_a_frames_labels_are_asked_for_where_the_version_saved_none():
     assert_refused(content, "'store'", "`categories`")
     found = run_onnx(convert(content, categories={"store": native.STORES}), TABLE)
     assert_close(found, predict(booster, TABLE[["age", "store"]]))
+    assert_close(run_onnx(convert(content, categorical=["store"]), TABLE.assign(store=TABLE.store.cat.codes)), found)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
+def test_integer_labels_of_any_type(dtype):
+    labels = np.array([np.iinfo(dtype).min, 5, min(np.iinfo(dtype).max, 2**53)], dtype)
+    table = TABLE[["age", "plan"]].assign(plan=TABLE.plan.cat.rename_categories(labels))
+    booster = train(table)
+    for form in ("json", "ubj"):
+        assert_close(run_onnx(convert(saved(booster, form)), table), predict(booster, table))
 
 
 def test_a_wrappers_saved_missing_value_is_missing(service):

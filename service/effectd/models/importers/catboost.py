@@ -66,8 +66,8 @@ def read_catboost(content: bytes, metadata: ModelMetadata) -> Booster:
             raise unsupported("CatBoost", "option", kind, "Train without it.")
     if not is_binary and _may_have_lost_tables(info.get("ctrs", []), about):
         raise refusal(
-            "CatBoost's JSON loses target statistics when a model has several targets, has one kind of statistic twice, "
-            f"or is a sum of models. {SAVE_CATBOOST}"
+            "CatBoost's JSON loses target statistics when a model has several targets, has one kind of statistic "
+            f"twice, or is a sum of models. {SAVE_CATBOOST}"
         )
     numeric, categorical = info.get("float_features", []), info.get("categorical_features", [])
     require(all(own["feature_index"] == at for listed in (numeric, categorical) for at, own in enumerate(listed)))
@@ -160,7 +160,8 @@ def _read_tests(numeric: list[Json], categorical: list[Json], statistics: list[J
         column = element["float_feature_index"]
         return AboveBorder(range(len(numeric)).index(column), float(element["border"]), missing_above[column])
 
-    by_table, columns = defaultdict(list), {}
+    by_table = defaultdict(list)
+    columns: dict[int, int] = {}
     for number, own in enumerate(statistics):
         by_table[own["identifier"]].append(number)
     for identifier, numbers in by_table.items():

@@ -48,7 +48,7 @@ def hashed_features(
 
 
 def _given_labels(name: str, given: list[str], known: frozenset[int]) -> dict[str, int]:
-    labels = {label: hash_label(label, known) for label in given}
+    labels = {label: hash_label(label, known) for label in sorted(given)}
     if absent := known - set(labels.values()):
         raise refusal(
             f"The model knows {len(absent):,} level(s) of {name!r} that are not among its `categories`, "

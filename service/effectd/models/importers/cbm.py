@@ -88,7 +88,7 @@ def _categorical_feature(feature: Table, one_hot: dict[int, list[int]]) -> Json:
 
 
 def _identity(base: Table) -> Json:
-    """What a statistic is computed from. Its identifier also tells apart the targets, which CatBoost's JSON does not."""
+    """What a statistic is computed from. Unlike the one in CatBoost's JSON, its identifier tells targets apart."""
     parts = base.table(0)
     elements = [
         {"combination_element": "cat_feature_value", "cat_feature_index": index}

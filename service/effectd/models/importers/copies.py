@@ -49,4 +49,4 @@ def with_copies(
 def splits_on_codes(trees: Trees, features: list[Feature]) -> Indices:
     """The categorical splits on features that come as numbers, which need not be whole."""
     is_number = np.array([feature.labels is None for feature in features])
-    return trees.sets.nodes[is_number[trees.columns[trees.sets.nodes]]]
+    return np.compress(is_number[trees.columns[trees.sets.nodes]], trees.sets.nodes)

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 import numpy as np
-from clickhouse_cityhash.cityhash import CityHash64
+from clickhouse_cityhash.cityhash import CityHash64  # type: ignore[import-untyped]
 
 from effectd.arrays import Array
 from effectd.models.importers.builder import GraphBuilder

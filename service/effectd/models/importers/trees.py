@@ -1,7 +1,7 @@
 """The one form in which every reader gives its trees."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -76,6 +76,26 @@ class Trees:
         nodes = np.concatenate(levels)
         nodes = nodes[np.argsort(tree_of[nodes], kind="stable")]
         return nodes, tree_of[nodes]
+
+    def with_smaller_sets(self, level_counts: Indices) -> "Trees":
+        """Equal trees, in which a set of most of a column's levels is replaced by the rest, and its children swapped.
+
+        `level_counts`, shaped [columns], is the number of codes that each can hold, or 0 if that is not known.
+        """
+        sets, totals = self.sets, level_counts[self.columns]
+        is_flipped = (totals > 0) & (2 * np.bincount(sets.owners, minlength=len(totals)) > totals)
+        sizes, dropped = np.where(is_flipped, totals, 0), is_flipped[sets.owners]
+        require(is_within(sets.members[dropped], totals[sets.owners[dropped]]))
+        is_outside = np.ones(sizes.sum(), bool)
+        is_outside[starts_of(sizes)[sets.owners[dropped]] + sets.members[dropped]] = False
+        owners = np.concatenate([sets.owners[~dropped], np.arange(len(sizes)).repeat(sizes)[is_outside]])
+        return replace(
+            self,
+            left=np.where(is_flipped, self.right, self.left),
+            right=np.where(is_flipped, self.left, self.right),
+            missing_left=self.missing_left ^ is_flipped,
+            sets=Sets(sets.nodes, owners, np.concatenate([sets.members[~dropped], places_in(sizes)[is_outside]])),
+        )
 
 
 def is_within(positions: Array, ends: Array | int) -> bool:

@@ -26,12 +26,14 @@ def write_onnx(booster: Booster) -> tuple[bytes, dict[str, list[str]]]:
     matrix = graph.side_by_side([encoded.matrix, *derived] if encoded.matrix else derived)
     base = booster.base.astype(booster.dtype)
     require(np.isfinite(base).all())
+    level_counts = [len(feature.labels or ()) for feature in booster.features if feature.kind != "hash"]
+    trees = booster.trees.with_smaller_sets(np.array(level_counts + [0] * (booster.width - len(level_counts))))
     scores = graph.add(
         "TreeEnsembleRegressor",
         matrix,
         n_targets=len(base),
         base_values_as_tensor=base,
-        **_tree_attributes(booster.trees, booster.dtype, booster.width, len(base)),
+        **_tree_attributes(trees, booster.dtype, booster.width, len(base)),
     )
     outputs = len(base)
     if booster.slopes:

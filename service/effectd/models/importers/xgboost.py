@@ -10,7 +10,7 @@ from effectd.arrays import Array, Floats, Indices
 from effectd.models.importers.booster import Booster, Feature, Link
 from effectd.models.importers.copies import splits_on_codes, with_copies
 from effectd.models.importers.formats import UBJSON_START
-from effectd.models.importers.metadata import coded_feature, feature_names, given_categories, label_text
+from effectd.models.importers.metadata import coded_feature, feature_names, given_categories, label_text, positions_of
 from effectd.models.importers.refusals import refusal, require, unsupported
 from effectd.models.importers.trees import LEAF, Sets, Trees, Votes, is_within, joined, places_in, starts_of
 from effectd.models.importers.ubjson import read_ubjson
@@ -29,6 +29,8 @@ OBJECTIVES: dict[Link, tuple[str, ...]] = {
     "exp": ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"),
 }
 LINKS = {objective: link for link, objectives in OBJECTIVES.items() for objective in objectives}
+CLIP = np.float32(1e-6)
+"""How far XGBoost keeps a base probability from 0 and 1."""
 
 
 def read_xgboost(content: bytes, metadata: ModelMetadata) -> Booster:
@@ -45,10 +47,11 @@ def read_xgboost(content: bytes, metadata: ModelMetadata) -> Booster:
     model = booster.get("gbtree", booster)["model"]
     names = feature_names(learner.get("feature_names", []), int(parameters["num_feature"]), metadata)
     scores = max(int(parameters["num_class"]), int(parameters.get("num_target", 1)))
-    trees = _read_trees(model, _trees_used(model, attributes, scores), booster.get("weight_drop"), scores, len(names))
-    link: Link = "sigmoid" if LINKS[objective] == "binary" and scores > 1 else LINKS[objective]
     # Before XGBoost 2, the wrapper saved its own settings here.
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
+    count = _trees_used(model, wrapper | attributes, scores)
+    trees = _read_trees(model, count, booster.get("weight_drop"), scores, len(names))
+    link: Link = "sigmoid" if LINKS[objective] == "binary" and scores > 1 else LINKS[objective]
     read = Booster(
         features=_read_features(learner, model, version, names, trees, metadata),
         dtype=np.float32,
@@ -72,15 +75,16 @@ def _trees_used(model: Json, attributes: Json, scores: int) -> int:
     require(count == int(model["gbtree_model_param"]["num_trees"]) == len(model["tree_info"]))
     if not count:
         raise refusal("The XGBoost model has no trees. Train it for one round or more.")
-    if "best_iteration" not in attributes:
+    if attributes.get("best_iteration") is None:
         return count
     rounds = int(attributes["best_iteration"]) + 1
     require(rounds > 0)
     if "iteration_indptr" in model:
         return int(model["iteration_indptr"][min(rounds, len(model["iteration_indptr"]) - 1)])
-    # The oldest files show the size of a round's forest only in this limit.
-    in_limit = int(attributes.get("best_ntree_limit", rounds)) // rounds
-    return min(count, rounds * scores * int(model["gbtree_model_param"].get("num_parallel_tree", in_limit)))
+    if "num_parallel_tree" in model["gbtree_model_param"]:
+        return min(count, rounds * scores * int(model["gbtree_model_param"]["num_parallel_tree"]))
+    # Before version 1.6, a file shows the size of a round only in this limit. Without it, XGBoost used every tree.
+    return min(count, scores * int(attributes.get("best_ntree_limit", count)))
 
 
 def _read_trees(model: Json, count: int, dart_weights: Any, scores: int, width: int) -> Trees:
@@ -154,6 +158,9 @@ def _read_features(
     highest = np.full(len(names), -1)
     np.maximum.at(highest, trees.columns[trees.sets.owners], trees.sets.members)
     types = learner.get("feature_types") or ["float"] * len(names)
+    # Names suggest a data frame, whose labels may be numbers that are not their own codes.
+    may_have_lost_labels = bool(learner.get("feature_names")) and version < [3, 1]
+    as_codes = positions_of(metadata.categorical, names, "categorical")
     features = []
     for position, (name, kind) in enumerate(zip(names, types, strict=True)):
         if kind != "c" and highest[position] < 0:
@@ -161,11 +168,11 @@ def _read_features(
             continue
         in_file = _stored_labels(stored[position], name, given.get(position)) if stored else None
         features.append(coded_feature(name, in_file, given.get(position), int(highest[position])))
-        # Names suggest a data frame, whose labels may be numbers that are not their own codes.
-        if features[-1].labels is None and learner.get("feature_names") and version < [3, 1]:
+        if features[-1].labels is None and may_have_lost_labels and position not in as_codes:
             raise refusal(
                 f"XGBoost saved no labels before version 3.1, and {name!r} is categorical. Give `categories` in the "
-                "metadata: for each such feature, its training column's `cat.categories`, in order."
+                "metadata: for each such feature, its training column's `cat.categories`, in order. If the table holds "
+                "the codes themselves, list the feature in `categorical`."
             )
     return features
 
@@ -192,12 +199,14 @@ def _stored_labels(stored: Json, name: str, given: list[str] | None) -> list[str
 
 def _base_margin(text: str, objective: str, version: list[int], scores: int) -> Floats:
     """`base_score` is on the scale of the response: one number or, from XGBoost 3.1, a list."""
-    base = np.array(text.strip("[]").split(","), np.float32).astype(np.float64)
+    base = np.array(text.strip("[]").split(","), np.float32)
     if LINKS[objective] in ("sigmoid", "binary") or (objective == "binary:logitraw" and version < [1, 3]):
-        base = np.log(base / (1 - base))
+        base = base.clip(CLIP, 1 - CLIP) if version >= [3, 2] else base
+        # In float32, as XGBoost does it: near 1, the rounding shows.
+        base = -np.log(1 / base - 1)
     elif LINKS[objective] == "exp":
         base = np.log(base)
-    return np.broadcast_to(base, scores)
+    return np.broadcast_to(base.astype(np.float64), scores)
 
 
 def _output_names(objective: Json, wrapper: Json, link: Link, scores: int) -> list[str] | None:
