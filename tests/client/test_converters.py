@@ -19,6 +19,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE, SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -233,6 +234,8 @@ CASES = [
         ensemble.HistGradientBoostingRegressor(categorical_features=[*TEXTS, "store"], **HGB),
         missing=True,
     ),
+    case("histogram, Poisson", encoded(ensemble.HistGradientBoostingRegressor(loss="poisson", **HGB)), "count"),
+    case("discriminant", encoded(LinearDiscriminantAnalysis()), "two", engine="dense"),
     case("imputed text", imputed(ensemble.GradientBoostingRegressor(**FOREST), strategy="most_frequent"), missing=True),
     case("imputed objects", imputed(LOGISTIC, strategy="constant"), "two", as_objects, True, "dense"),
     case(
@@ -243,6 +246,7 @@ CASES = [
     ),
     case("None is not imputed", imputed(TREE, strategy="constant"), columns=with_none, missing=True),
     case("None is imputed", imputed(TREE, marker=None, strategy="constant"), columns=with_none, missing=True),
+    case("nothing to impute", imputed(TREE, marker="?", strategy="constant")),
     case("nullable types", imputed(TREE, marker="?", strategy="most_frequent"), columns=nullable, missing=True),
     case(
         "numbers as levels",
@@ -283,7 +287,9 @@ CASES = [
         "flag",
     ),
     case("threshold", FixedThresholdClassifier(encoded(LOGISTIC), threshold=0.3), "two", engine="dense"),
-    case("frozen", make_pipeline(FrozenEstimator(StandardScaler().fit(numbers(customers(2)[0]))), TREE), columns=numbers),
+    case(
+        "frozen", make_pipeline(FrozenEstimator(StandardScaler().fit(numbers(customers(2)[0]))), TREE), columns=numbers
+    ),
     case("elimination", RFE(TREE, n_features_to_select=2), columns=numbers),
     case(
         "voting",
@@ -338,7 +344,6 @@ def test_curves_are_the_fitted_objects_own(service, model, target, columns, miss
 @pytest.mark.parametrize(
     "model",
     [
-        encoded(ensemble.HistGradientBoostingRegressor(loss="poisson", **HGB)),
         encoded(ensemble.HistGradientBoostingRegressor(loss="gamma", **HGB)),
         encoded(linear_model.PoissonRegressor(alpha=0, tol=1e-15)),
         encoded(linear_model.GammaRegressor(alpha=0, tol=1e-15)),
@@ -389,6 +394,8 @@ def test_missing_values_are_refused_where_the_public_converter_loses_them(servic
     described = register_fitted(service, model, table)
     assert not any(own["accepts_missing"] for own in described["features"])
     assert_curves(service, described, model.decision_function, table[:40])
+    with pytest.raises(ValueError, match=r"IsolationForest.*(other results|missing values)"):
+        export_model(model, numbers(customers(missing=True)[0]), {})
 
 
 @pytest.mark.parametrize(
@@ -418,6 +425,19 @@ def test_a_polars_frame(service, model):
     model.fit(polars.from_pandas(table), targets["number"])
     described = register_fitted(service, model, polars.from_pandas(table))
     assert_curves(service, described, lambda rows: model.predict(polars.from_pandas(rows)), table[:40])
+
+
+def test_the_users_one_hot_columns_are_one_feature(service):
+    table, targets = customers()
+    plans = ["plan_basic", "plan_free", "plan_premium"]
+    dummies = pd.get_dummies(table[["age", "plan"]])
+    model = DecisionTreeRegressor(max_depth=5).fit(dummies, targets["number"])
+    described = register_fitted(service, model, dummies, one_hot={"plan": {"columns": plans}})
+
+    def predict(rows):
+        return model.predict(pd.get_dummies(rows).reindex(columns=dummies.columns, fill_value=False))
+
+    assert_curves(service, described, predict, table[["age", "plan"]][:40], ["plan"])
 
 
 def train_xgboost(table, target, **parameters):
@@ -563,6 +583,8 @@ def mlflow_folder(folder, flavor, names=NUMBERS, **settings):
 
 def save_onnx(model, path):
     exported = to_onnx(model, np.zeros((1, len(NUMBERS)), np.float32))
+    for tensor in exported.graph.initializer:
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
     onnx.save_model(exported, path, save_as_external_data=True, size_threshold=0)
 
 

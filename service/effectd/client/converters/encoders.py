@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -9,40 +10,49 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder
 
-from effectd.arrays import Floats
+from effectd.arrays import Array, Floats
 from effectd.client.converters.export import label_of
 from effectd.client.converters.graph import MISSING_TEXT, Column, Graph, Tensor, columns_of, refuse_missing
 
 
 def write_encoder(graph: Graph, encoder: Any, columns: Sequence[Column]) -> list[Column]:
     """The output of a OneHotEncoder, an OrdinalEncoder or a TargetEncoder."""
-    return [own for position, column in enumerate(columns) for own in _encode(graph, encoder, position, column)]
+    is_strict = getattr(encoder, "handle_unknown", None) == "error"
+    tried = [_values_to_try(*own, is_strict) for own in zip(columns, encoder.categories_, strict=True)]
+    results = []
+    for position, (column, own, table) in enumerate(zip(columns, tried, _answers(encoder, tried), strict=True)):
+        keys = [np.nan if key == MISSING_TEXT and not column.is_text else key for key in own if key is not None]
+        codes = [
+            graph.look_up(column, keys, values[: len(keys)], np.nan if is_strict else values[-1]) for values in table.T
+        ]
+        if isinstance(encoder, OneHotEncoder):
+            results += one_hot(graph, codes[0], encoder._n_features_outs[position])
+        else:
+            stays_missing = np.isnan(table[: len(keys)]).any()
+            results += columns_of(graph.side_by_side(codes), [column] * len(codes) if stays_missing else None)
+    return results
 
 
-def _encode(graph: Graph, encoder: Any, position: int, column: Column) -> list[Column]:
-    categories = encoder.categories_[position].tolist()
-    known = [level for level in categories if not pd.isna(level)]
+def _values_to_try(column: Column, categories: Array, is_strict: bool) -> dict[Any, Any]:
+    """What the encoder is handed for each level, for a missing value (MISSING_TEXT) and for an unseen one (None).
+
+    A strict encoder refuses the values that it has not seen, so those are left out, and the feature is told so.
+    """
+    known = [level for level in categories.tolist() if not pd.isna(level)]
     levels, missing = levels_reaching(column, known)
-    if pd.isna(missing):
-        # Encoders tell None from NaN. A table has one kind of missing value: the one that training had.
-        seen = [level for level in categories if pd.isna(level)]
-        missing = next((own for own in seen if type(own) is type(missing)), seen[0] if seen else missing)
-    unseen = max(map(str, known), default="") + "?" if column.is_text else 2.0 * max(map(abs, known), default=0) + 1
-    of_levels = _answers(encoder, position, list(levels.values()))
-    assert of_levels is not None
-    of_missing, of_unseen = (_answers(encoder, position, [value]) for value in (missing, unseen))
-    nothing = np.full((1, of_levels.shape[1]), np.nan)
-    if of_missing is None:
+    # Encoders tell None from NaN. A table has one kind of missing value: the one that training had.
+    if pd.isna(missing) and (seen := [level for level in categories.tolist() if pd.isna(level)]):
+        missing = next((own for own in seen if type(own) is type(missing)), seen[0])
+    elif is_strict and missing not in known:
         refuse_missing([column])
-    if of_unseen is None and column.feature:
+        missing = next(iter(known))
+    if not is_strict:
+        unseen = max(map(str, known), default="") + "?" if column.is_text else 2.0 * max(map(abs, known), default=0) + 1
+        return levels | {MISSING_TEXT: missing, None: unseen}
+    levels = {key: level for key, level in levels.items() if key not in column.replaced or level in known}
+    if column.feature:
         column.feature.allow_only(levels)
-    keys = [*levels, MISSING_TEXT if column.is_text else np.nan]
-    table = np.vstack([of_levels, *(nothing if own is None else own for own in (of_missing, of_unseen))])
-    results = [graph.look_up(column, keys, values[:-1], values[-1]) for values in table.T]
-    if isinstance(encoder, OneHotEncoder):
-        return one_hot(graph, results[0], encoder._n_features_outs[position])
-    stays_missing = np.isnan(table[-2]).any()
-    return columns_of(graph.side_by_side(results), [column] * len(results) if stays_missing else None)
+    return levels | {MISSING_TEXT: missing}
 
 
 def levels_reaching(column: Column, known: Sequence[Any]) -> tuple[dict[Any, Any], Any]:
@@ -51,7 +61,7 @@ def levels_reaching(column: Column, known: Sequence[Any]) -> tuple[dict[Any, Any
         if column.feature and any(isinstance(level, str) for level in known):
             raise ValueError(
                 f"The model's levels for {column.feature.name!r} include text, but the sample's column holds none. "
-                "Give rows in which it does. If numbers were imputed with text, impute them with a number."
+                "Give rows in which it does."
             )
         return {level if isinstance(level, int) else float(level): level for level in known}, np.nan
     levels = {label_of(level): level for level in known} | dict(column.replaced)
@@ -60,24 +70,21 @@ def levels_reaching(column: Column, known: Sequence[Any]) -> tuple[dict[Any, Any
     return levels, MISSING_TEXT if pd.isna(missing) and MISSING_TEXT in known else missing
 
 
-def _answers(encoder: Any, position: int, values: list[Any]) -> Floats | None:
-    """What one column's values become, shaped [values, outputs], or None if the encoder refuses them.
+def _answers(encoder: Any, tried: list[dict[Any, Any]]) -> list[Floats]:
+    """For each column, what its values become, shaped [values, outputs].
 
     For a one-hot encoder the only output is the position of the 1, or -1.
     """
-    probe = {}
-    for at, levels in enumerate(encoder.categories_):
-        own = values if at == position else levels[:1].repeat(len(values))
-        probe[at] = pd.Series(own, dtype=None if levels.dtype.kind in "biuf" else object)
-    try:
-        encoded = encoder.transform(pd.DataFrame(probe).set_axis(getattr(encoder, "feature_names_in_", probe), axis=1))
-    except (ValueError, TypeError):
-        return None
+    rows, probe = max(map(len, tried)), {}
+    for position, (own, levels) in enumerate(zip(tried, encoder.categories_, strict=True)):
+        padded = list(islice(cycle(own.values()), rows))
+        probe[position] = pd.Series(padded, dtype=None if levels.dtype.kind in "biuf" else object)
+    encoded = encoder.transform(pd.DataFrame(probe).set_axis(getattr(encoder, "feature_names_in_", probe), axis=1))
     encoded = encoded if sparse.issparse(encoded) else np.asarray(encoded, np.float64)
-    if not isinstance(encoder, OneHotEncoder):
-        return np.hsplit(encoded, len(probe))[position]
-    start, width = sum(encoder._n_features_outs[:position]), encoder._n_features_outs[position]
-    return np.asarray(encoded[:, start : start + width] @ np.arange(1.0, width + 1) - 1).reshape(-1, 1)
+    if isinstance(encoder, OneHotEncoder):
+        places = sparse.block_diag([np.arange(1.0, width + 1)[:, None] for width in encoder._n_features_outs])
+        encoded = (sparse.csr_array(encoded) @ places).toarray() - 1
+    return [table[: len(own)] for own, table in zip(tried, np.hsplit(encoded, len(tried)), strict=True)]
 
 
 def one_hot(graph: Graph, codes: Tensor, width: int) -> list[Column]:

@@ -8,6 +8,7 @@ from sklearn import ensemble, linear_model, svm
 from sklearn.base import is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -97,7 +98,7 @@ def _write_model(graph: Graph, model: Any, method: str, data: Data) -> Tensor:
             return _write_link(graph, model, method, trees.write_histogram_boosting(graph, model, data))
         case linear_model.SGDClassifier() if method == "predict_proba":
             pass  # It has rules of its own for probabilities.
-        case _ if is_linear or isinstance(model, svm.LinearSVC | svm.LinearSVR):
+        case _ if is_linear or isinstance(model, svm.LinearSVC | svm.LinearSVR | LinearDiscriminantAnalysis):
             return _write_link(graph, model, method, _write_linear(graph, model, data))
         case svm.SVC() | svm.NuSVC() if method == "decision_function" and len(model.classes_) == 2:
             return _write_svm_decision(graph, model, data)

@@ -1,6 +1,7 @@
 """Converts any other step with skl2onnx, and keeps the result only if it agrees with the step on the sample."""
 
 from contextlib import suppress
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy import sparse
 
 from effectd.arrays import Array, Floats
 from effectd.client.converters.export import cannot_export
-from effectd.client.converters.graph import OPSETS, Column, Data, Graph, refuse_missing
+from effectd.client.converters.graph import Column, Data, Graph, refuse_missing
+from effectd.models.importers.builder import OPSETS
 
 ROWS_COMPARED = 300
 TOLERANCE = 0.01
@@ -25,6 +27,7 @@ def write_with_skl2onnx(graph: Graph, step: Any, method: str, data: Data) -> lis
         raise cannot_export(step, "text can only pass through SimpleImputer and scikit-learn's encoders of levels.")
     rows = _dense(data.example[:ROWS_COMPARED])
     expected = _results(step, method, rows)
+    causes = []
     # The service's engines take models in single precision. Preprocessing must not round before a tree.
     for dtype in (np.float64, np.float32) if method == "transform" else (np.float32, np.float64):
         try:
@@ -32,20 +35,20 @@ def write_with_skl2onnx(graph: Graph, step: Any, method: str, data: Data) -> lis
                 step,
                 rows[:1].astype(dtype),
                 options=_options(step, method),
-                target_opset={**OPSETS, "ai.onnx.ml": 3},
+                target_opset=OPSETS,
                 black_op={"CDist"},
             )
             found = _run(model, rows.astype(dtype))
         except Exception as error:  # Converters and onnxruntime fail in many ways.
-            cause = f"skl2onnx cannot convert it ({str(error).strip().splitlines()[0][:200]})."
+            causes.append(f"skl2onnx cannot convert it: {shorten(str(error), 160)}")
             continue
         # For two classes, skl2onnx gives both classes' decisions, and scikit-learn the second's.
         width = expected.shape[1]
         if _agree(found[:, -width:], expected):
             break
-        cause = "skl2onnx's export of it gives other results for the sample's rows."
+        causes.append("skl2onnx's export of it gives other results for the sample's rows.")
     else:
-        raise cannot_export(step, cause)
+        raise cannot_export(step, causes[0])
     missing_with = _follow_missing(step, method, model, rows.astype(dtype), data.columns)
     inputs = {model.graph.input[0].name: graph.matrix(data.columns, dtype)}
     result = graph.inline(model, inputs, model.graph.output[-1].name, found.dtype.type, found.shape[1])
@@ -89,7 +92,7 @@ def _run(model: ModelProto, rows: Array) -> Array:
 
 
 def _agree(found: Array, expected: Floats) -> bool:
-    if found.shape != expected.shape or (np.isnan(found) != np.isnan(expected)).any():
+    if found.dtype.kind not in "fi" or found.shape != expected.shape or (np.isnan(found) != np.isnan(expected)).any():
         return False
     error = np.sqrt(np.nanmean((found - expected) ** 2, axis=0))
     return not (error > TOLERANCE * np.nanstd(expected, axis=0) + 1e-6 * np.nanmax(np.abs(expected), axis=0)).any()

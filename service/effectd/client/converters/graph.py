@@ -11,10 +11,12 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from effectd.arrays import Array
 from effectd.client.converters.export import label_of
+from effectd.models.importers.builder import OPSETS as PART_OPSETS
 from effectd.models.importers.builder import tensor_type
 from effectd.tables.names import spell
 
-OPSETS = {"": 17, "ai.onnx.ml": 4}
+OPSETS = {**PART_OPSETS, "ai.onnx.ml": 4}
+"""Those of the parts that are taken in, but with the LabelEncoder that takes doubles."""
 IR_VERSION = 9
 ML_OPERATORS = ("LabelEncoder", "SVMRegressor")
 MISSING_TEXT = ""

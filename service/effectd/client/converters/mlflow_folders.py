@@ -48,7 +48,7 @@ def export_mlflow(folder: str | os.PathLike[str], sample: Any, metadata: Mapping
     found: dict[str, Any] = {"feature_names": names or None}
     if flavor == "xgboost" and sample is not None:
         labels = {name: own for name, own in samples.category_labels(sample).items() if not names or name in names}
-        found["categories"] = boosters.needed_by_xgboost(labels, str(flavors[flavor]["xgb_version"]))
+        found["categories"] = boosters.needed_by_xgboost(labels, str(flavors[flavor].get("xgb_version", 0)))
     return Export(path.read_bytes(), completed(found, metadata))
 
 

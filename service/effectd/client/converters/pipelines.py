@@ -13,6 +13,7 @@ from effectd.client.converters.estimators import write_estimator
 from effectd.client.converters.export import Export, cannot_export, completed, label_of
 from effectd.client.converters.graph import MISSING_TEXT, Column, Data, Feature, Graph
 from effectd.client.converters.samples import Sample, holds_numbers, read_sample
+from effectd.errors import quoted
 
 OUTPUT_NAMES = {"predict": "prediction", "predict_proba": "probabilities", "decision_function": "decision"}
 
@@ -37,6 +38,11 @@ def export_estimator(model: Any, given_sample: Any, given: Mapping[str, Any]) ->
         raise cannot_export(model, f"its `{method}` does not give one score for each class or target.")
     file, found = graph.finish(result, OUTPUT_NAMES[method], [own.feature for own in columns if own.feature])
     names = [name for own in found["inputs"].values() for name in own]
+    if lost := [name for name in names if name not in found["accepts_missing"] and sample.table[name].isna().any()]:
+        raise cannot_export(model, f"its handling of the missing values in {quoted(lost)} cannot be reproduced.")
+    # The service takes the columns of a `one_hot` group for one feature.
+    grouped = {name for group in given.get("one_hot", {}).values() for name in group["columns"]}
+    found["accepts_missing"] = [name for name in found["accepts_missing"] if name not in grouped]
     return Export(file, completed(found | {"classes": classes}, given), *sample.upload(scores, given, names))
 
 

@@ -127,7 +127,8 @@ def _plain(column: "pd.Series[Any]", labels: Any) -> "pd.Series[Any]":
     """The column as numbers or text. If the user gave labels for its codes, as those."""
     if not holds_numbers(column):
         return column.astype(object).map(label_of, na_action="ignore").astype("string")
-    if labels is not None and not isinstance(column.dtype, pd.CategoricalDtype):
+    is_coded = labels is not None and column.dropna().isin(range(len(labels))).all()
+    if is_coded and not isinstance(column.dtype, pd.CategoricalDtype):
         return column.map(dict(enumerate(map(label_of, labels)))).astype("string")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return column

@@ -102,7 +102,9 @@ def _write_columns(graph: Graph, step: Any, data: Data, dtype: type) -> list[Col
             parts = [(name, own, selected(data, places[name])) for name, own, _ in step.transformers_ if places[name]]
             return _write_union(graph, parts, step.transformer_weights)
         case FeatureUnion():
-            return _write_union(graph, [(name, own, data) for name, own in step.transformer_list], step.transformer_weights)
+            return _write_union(
+                graph, [(name, own, data) for name, own in step.transformer_list], step.transformer_weights
+            )
         case preprocessing.FunctionTransformer(func=None):
             return data.columns
         case preprocessing.FunctionTransformer():
