@@ -33,7 +33,7 @@ wheel-check: $(VENV)/has-effectd
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
-		--extra celery --group test --group lint --output-file constraints.txt pyproject.toml
+		--extra celery --extra sklearn --group test --group lint --output-file constraints.txt pyproject.toml
 
 $(VENV)/has-effectd: $(DEFINITIONS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

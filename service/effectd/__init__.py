@@ -1,4 +1,4 @@
-"""Effect curves and their heterogeneity for ONNX models."""
+"""Effect curves and their heterogeneity for fitted models."""
 
 import os
 from typing import TYPE_CHECKING, Any

@@ -21,6 +21,7 @@ class Code(Enum):
     UPLOAD_TOO_LARGE = "upload_too_large", 413
     INVALID_PARAMETER = "invalid_parameter", 422
     INVALID_MODEL = "invalid_model", 422
+    EXPORT_DIFFERS = "export_differs", 422
     INVALID_TABLE = "invalid_table", 422
     INVALID_SOURCE = "invalid_source", 422
     UNKNOWN_FEATURE = "unknown_feature", 422

@@ -34,8 +34,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from effectd.client import Client
 from effectd.client.converters import export_mlflow, export_model
-from effectd.models.importers import import_model
-from effectd.schemas.registry import ModelMetadata
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -50,13 +48,13 @@ FOREST = {"n_estimators": 8, "random_state": 0}
 
 def register_fitted(service, model, sample, **metadata):
     """Registers a fitted object or an MLflow folder, and returns the model's description."""
+    with Client(service.url) as client:
+        described = client.register_model(model, sample=sample, **metadata).model_dump()
     export = (export_mlflow if hasattr(model, "glob") else export_model)(model, sample, metadata)
-    imported = import_model(export.file, ModelMetadata(**export.metadata))
-    model_id = service.register("model", imported.onnx, **imported.metadata.model_dump())
-    described = service.http.get(f"/v1/models/{model_id}").json()
     if export.sample is not None:
         served = predictions(service, described, export.sample)
         np.testing.assert_allclose(served, export.sample[export.expected], atol=1e-3 * served.std(), rtol=0)
+        assert described["verified"]
     return described
 
 

@@ -18,10 +18,10 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from effectd.models.column_order import TrainingRange, fitting_order
-from effectd.models.graph import parse_model
-from effectd.models.landmarks import training_ranges
-from effectd.models.lineage import trace_columns
-from effectd.models.signature import choose_output, read_inputs, scores_graph
+from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.landmarks import find_landmarks
+from effectd.models.onnx.lineage import trace_columns
+from effectd.models.onnx.signature import choose_output, read_inputs, scores_graph
 from effectd.schemas.registry import ModelMetadata
 
 MODELS = {
@@ -38,10 +38,11 @@ PUBLIC_TABLES |= {"titanic.csv": "Embarked", "credit.csv": "purpose", "winequali
 
 
 def ranges_of(model, **metadata):
-    graph = scores_graph(model, choose_output(model, None))
+    graph = scores_graph(model, choose_output(model, None), None)
     inputs = read_inputs(graph, ModelMetadata(**metadata))
     names = [name for given in inputs for name in given.columns]
-    return dict(zip(names, training_ranges(trace_columns(graph, inputs)), strict=True))
+    landmarks = find_landmarks(trace_columns(graph, inputs))
+    return {name: landmarks.training_range(slot) for slot, name in enumerate(names)}
 
 
 def fitted_ranges(estimator, columns):

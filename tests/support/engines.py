@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from effectd.models.loaded import LoadedModel
 from effectd.models.onnx.engines.runtime import RuntimeEngine
 from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.landmarks import find_landmarks
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.probes import probe_rows
 from effectd.models.onnx.session import Session
@@ -46,7 +47,10 @@ def assert_agrees(content, engine, draw, random, tolerance=2e-5, most_rows=700, 
                 .T
             )
             np.testing.assert_allclose(
-                found[:, point], sign * expected, rtol=tolerance, atol=tolerance * np.nanmax(np.abs(expected), initial=1)
+                found[:, point],
+                sign * expected,
+                rtol=tolerance,
+                atol=tolerance * np.nanmax(np.abs(expected), initial=1),
             )
 
 
@@ -55,6 +59,6 @@ def passes_trial(content, other):
     manifest = load(content).manifest
     graph = scores_graph(parse_model(content, {}), manifest.description.output_tensor, None)
     features = manifest.description.features
-    probes = probe_rows(features, trace_columns(graph, manifest.inputs), 512)
+    probes = probe_rows(features, find_landmarks(trace_columns(graph, manifest.inputs)), 512)
     trial = Trial(RuntimeEngine(Session(graph), manifest.inputs), features, probes, manifest.rounding)
     return trial.matching_link(load(other).engine, ("identity",)) is not None

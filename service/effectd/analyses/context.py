@@ -90,7 +90,7 @@ class Context:
     def _outputs(self, wanted: tuple[str, ...]) -> tuple[int, ...]:
         classifier = self.manifest.description.classifier
         if not wanted:
-            return (1,) if classifier and len(self.outputs) == 2 else tuple(range(len(self.outputs)))
+            return self.manifest.description.default_outputs
         labels, positions = LabelIndex(self.outputs), [str(position) for position in range(len(self.outputs))]
         found = []
         for text in wanted:

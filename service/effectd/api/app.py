@@ -18,7 +18,7 @@ from effectd.execution.service import Service
 
 STATIC = Path(__file__).parent / "static"
 DESCRIPTION = (
-    "Shows how an ONNX model's predictions depend on a feature, and how much rows disagree. "
+    "Shows how a model's predictions depend on a feature, and how much rows disagree. "
     "Register a model and a dataset, then name both in an analysis."
 )
 

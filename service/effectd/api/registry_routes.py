@@ -17,7 +17,7 @@ M = TypeVar("M", bound=Metadata)
 Name = Annotated[str | None, Form(description="Points at this upload from now on.", examples=["churn"])]
 Reference = Annotated[str, Path(description="An id or a name.", examples=["demo"])]
 FORM_FIELDS = {
-    "/v1/models": ("file", "external_data", "name", "metadata"),
+    "/v1/models": ("file", "external_data", "name", "metadata", "sample", "expected", "sample_metadata"),
     "/v1/datasets": ("file", "source", "name", "metadata"),
 }
 
@@ -74,20 +74,28 @@ def _registered(kind: str, response: Response, entry: Described, is_new: bool) -
 async def register_model(
     service: TheService,
     response: Response,
-    file: Annotated[UploadFile, File(description="The ONNX file.")],
+    file: Annotated[UploadFile, File(description="ONNX, or a file that XGBoost, LightGBM or CatBoost has saved.")],
     external_data: Annotated[
         list[UploadFile], File(description="Weight files, as PyTorch writes.", default_factory=list)
     ],
+    expected: Annotated[
+        list[str], Form(description="The sample's column of scores, or one for each output.", default_factory=list)
+    ],
     name: Name = None,
     metadata: Annotated[str | None, _metadata_field(ModelMetadata, '{"feature_names": ["age", "income"]}')] = None,
+    sample: Annotated[UploadFile | None, File(description="A table whose scores the model must reproduce.")] = None,
+    sample_metadata: Annotated[str | None, _metadata_field(DatasetMetadata, "{}")] = None,
 ) -> Described:
-    """Checks an ONNX model in a worker, chooses its engine and stores it."""
+    """Checks a model in a worker, chooses its engine and stores it."""
     weights = {PurePosixPath(part.filename or "").name: part.file for part in external_data}
-    return _registered(
-        "model",
-        response,
-        *await service.catalog.add_model(file.file, weights, name, _read_metadata(ModelMetadata, metadata)),
-    )
+    described = _read_metadata(ModelMetadata, metadata)
+    described.expected = [column for column in expected if column] or described.expected
+    if bool(sample) != bool(described.expected):
+        raise EffectdError(
+            Code.INVALID_PARAMETER, "A `sample` and `expected`, which names its column(s) of scores, go together."
+        )
+    scored = (sample.file, _read_metadata(DatasetMetadata, sample_metadata)) if sample else None
+    return _registered("model", response, *await service.catalog.add_model(file.file, weights, name, described, scored))
 
 
 @router.post("/v1/datasets", tags=["datasets"], **_registration(Dataset))

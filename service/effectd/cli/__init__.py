@@ -5,7 +5,7 @@ import typer
 from effectd.cli import explain, registry, serving
 
 app = typer.Typer(
-    help="Shows how an ONNX model's predictions depend on a feature.",
+    help="Shows how a model's predictions depend on a feature.",
     epilog="Exit codes: 0 done; 1 refused or failed; 2 wrong usage; 3 the server cannot be reached or is busy.",
     no_args_is_help=True,
     add_completion=False,

@@ -102,6 +102,8 @@ def connected(url: str | None, **options: Any) -> Iterator["Client"]:
             f"Cannot reach the server ({error}). Start `effectd serve`, or set --url if it is not at {DEFAULT_URL}.",
             UNREACHABLE,
         )
+    except (ValueError, ModuleNotFoundError) as error:  # From reading an MLflow folder.
+        fail(str(error))
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}.")
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from effectd.formats.view import View
     from effectd.schemas.requests import Format
 
+MODEL_SUFFIXES = (".onnx", ".json", ".ubj", ".txt", ".cbm")
 SUFFIXES: dict[str, "Format"] = {".png": "png", ".svg": "svg", ".csv": "csv", ".json": "json"}
 
 
@@ -22,7 +23,7 @@ def _many(text: str) -> Any:
 
 
 def explain(
-    model: Annotated[str, typer.Argument(help="An ONNX file, or a registered model's name or id.")],
+    model: Annotated[str, typer.Argument(help="A model's file or MLflow folder, or a registered model's name or id.")],
     dataset: Annotated[
         str, typer.Argument(help="A table's file or Parquet folder, or a registered dataset's name or id.")
     ],
@@ -64,10 +65,10 @@ def explain(
     }
     parameters: dict[str, Any] = {name: value for name, value in given.items() if value} | _parameters(parameter or [])
     said = read_metadata(metadata, feature_names), read_metadata(dataset_metadata)
-    is_file = [Path(model).is_file(), Path(dataset).is_file()]
+    is_file = [Path(model).is_file() or Path(model, "MLmodel").is_file(), Path(dataset).is_file()]
     # A folder that happens to share a registered dataset's name does not take its place.
     is_file[1] |= Path(dataset).is_dir() and (is_file[0] or "/" in dataset)
-    if url is None and not all(is_file) and (any(is_file) or model.lower().endswith(".onnx")):
+    if url is None and not all(is_file) and (any(is_file) or model.lower().endswith(MODEL_SUFFIXES)):
         fail(
             f"No file {(model, dataset)[is_file.index(False)]!r}. To mix files with registered names, give --url.",
             USAGE,

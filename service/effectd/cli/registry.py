@@ -2,19 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from effectd.cli.common import AsJson, FeatureNames, Url, connected, plain, print_table, read_metadata
 
+if TYPE_CHECKING:
+    from effectd.schemas.registry import Model
+
 Kind = Annotated[Literal["model", "dataset"], typer.Argument(help="What it is.")]
+
+
+def _standing(model: "Model") -> str:
+    return f"{model.format}, {'verified' if model.verified else 'not verified'}"
 
 
 def register(
     kind: Kind,
     file: Annotated[
-        Path, typer.Argument(exists=True, help="An ONNX file, or a table: a file, or a folder of Parquet files.")
+        Path, typer.Argument(exists=True, help="A model's file or MLflow folder, or a table's file or Parquet folder.")
     ],
     name: Annotated[str | None, typer.Option(help="Points at this upload from now on.")] = None,
     feature_names: FeatureNames = None,
@@ -22,6 +29,10 @@ def register(
     external_data: Annotated[
         list[Path] | None, typer.Option(exists=True, help="A model's weight file. FILE.data is found by itself.")
     ] = None,
+    sample: Annotated[
+        Path | None, typer.Option(exists=True, help="A table whose scores the model must reproduce.")
+    ] = None,
+    expected: Annotated[list[str] | None, typer.Option(help="The sample's column of scores. May be repeated.")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -29,10 +40,12 @@ def register(
     said = read_metadata(metadata, feature_names)
     with connected(url) as client:
         if kind == "model":
-            model = client.register_model(file, name, external_data=external_data or (), **said)
+            model = client.register_model(
+                file, name, sample=sample, expected=expected or (), external_data=external_data or (), **said
+            )
             entry, about = (
                 model.model_dump_json(),
-                f"{model.id}: {len(model.features)} features. {model.engine_reason}",
+                f"{model.id}: {len(model.features)} features, {_standing(model)}. {model.engine_reason}",
             )
         else:
             dataset = client.register_dataset(file, name, **said)
@@ -52,7 +65,8 @@ def list_entries(url: Url = None, as_json: AsJson = False) -> None:
             json.dumps({"models": [m.model_dump() for m in models], "datasets": [d.model_dump() for d in datasets]})
         )
     rows: list[list[object]] = [
-        ["model", ", ".join(m.names), m.id, f"{len(m.features)} features, {m.engine} engine"] for m in models
+        ["model", ", ".join(m.names), m.id, f"{len(m.features)} features, {_standing(m)}, {m.engine} engine"]
+        for m in models
     ]
     rows += [["dataset", ", ".join(d.names), d.id, f"{d.rows:,} rows, {len(d.columns)} columns"] for d in datasets]
     return print_table(["kind", "name", "id", "about"], rows)

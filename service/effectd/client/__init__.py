@@ -110,14 +110,34 @@ class Client:
             return kind.model_validate_json(self._send("POST", _path(kind), files=parts, data=data).content)
 
     def register_model(
-        self, file: File, name: str | None = None, *, external_data: Sequence[File] = (), **metadata: Any
+        self,
+        file: Any,
+        name: str | None = None,
+        *,
+        sample: Any = None,
+        expected: Texts = (),
+        external_data: Sequence[File] = (),
+        **metadata: Any,
     ) -> Model:
-        """Keywords are the model's metadata, such as `feature_names`. A `<file>.data` beside the file goes with it."""
-        if not external_data and not isinstance(file, bytes) and (beside := Path(f"{os.fspath(file)}.data")).is_file():
+        """Registers a fitted model, an MLflow folder, or a model's file as a path or bytes.
+
+        A fitted model scores the rows of `sample` here, and the service must reproduce that. For a file, `sample` is
+        a table that holds the source model's scores in its `expected` column(s). Other keywords are the model's
+        metadata, such as `feature_names`. A `<file>.data` beside the file goes with it.
+        """
+        is_path = isinstance(file, str | os.PathLike)
+        if not isinstance(file, bytes) and (not is_path or Path(file).is_dir()):
+            from effectd.client.converters import export_mlflow, export_model
+
+            export = (export_mlflow if is_path else export_model)(file, None if len(expected) else sample, metadata)
+            file, metadata = export.file, export.metadata
+            sample, expected = (sample, expected) if len(expected) else (export.sample, export.expected)
+        elif is_path and not external_data and (beside := Path(f"{os.fspath(file)}.data")).is_file():
             external_data = [beside]
-        return self._register(
-            Model, [("file", file), *(("external_data", part) for part in external_data)], metadata, name=name
-        )
+        files = [("file", file), *(("external_data", part) for part in external_data)]
+        files += [] if sample is None else [("sample", _as_file(sample))]
+        scores = {"expected": [expected] if isinstance(expected, str) else expected} if len(expected) else {}
+        return self._register(Model, files, metadata | scores, name=name)
 
     def register_dataset(
         self,
@@ -128,11 +148,7 @@ class Client:
         **metadata: Any,
     ) -> Dataset:
         """From a file, a folder of Parquet files, bytes, a pandas or polars frame, or the operator's `source`."""
-        files = (
-            []
-            if table is None
-            else [("file", table if isinstance(table, str | bytes | os.PathLike) else _parquet(table))]
-        )
+        files = [] if table is None else [("file", _as_file(table))]
         return self._register(Dataset, files, metadata, name=name, source=source)
 
     def _list(self, kind: type[Entry]) -> list[Entry]:
@@ -263,7 +279,12 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _parquet(frame: Any) -> bytes:
+def _as_file(frame: Any) -> File:
+    """A path or bytes as they are, and a data frame as Parquet."""
+    if isinstance(frame, str | bytes | os.PathLike):
+        return frame
+    if not hasattr(frame, "columns"):
+        raise TypeError(f"A table must be a path, bytes, or a pandas or polars frame, not a {type(frame).__name__}.")
     buffer = io.BytesIO()
     if hasattr(frame, "write_parquet"):
         frame.write_parquet(buffer)

@@ -1,14 +1,12 @@
 """What a worker keeps between tasks: models, tables and prepared work. It never keeps a result."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
-
-from onnx import ModelProto
 
 from effectd.caching import ENTRY_BYTES, ByteCache
 from effectd.compute.selection import Selection
 from effectd.messages import InlineTable, RowSpec
-from effectd.models.fit import check_fit
+from effectd.models.fit import check_category_codes, check_column_order, check_levels
 from effectd.models.loaded import LoadedModel
 from effectd.models.onnx.graph import parse_model
 from effectd.models.predictor import BoundModel
@@ -45,18 +43,16 @@ class WorkerCache:
         with self.registry.store.local_file(key) as path:
             return path.read_bytes()
 
-    def read_model(self, file: str, external_data: Mapping[str, str]) -> ModelProto:
-        """Parses the ONNX file under one blob key, with its weight files under others."""
-        return parse_model(self.read_blob(file), {name: self.read_blob(key) for name, key in external_data.items()})
-
     def model(self, model_id: str) -> LoadedModel:
         """The model with this id, loaded from storage if need be."""
         if model := self._models.get(model_id):
             return model
         with self.registry.models.opened(model_id) as record:
-            model = LoadedModel(self.read_model(record.upload, record.external_data), record.manifest)
+            content = self.read_blob(record.converted or record.upload)
+            weights = {name: self.read_blob(key) for name, key in record.external_data.items()}
+        model = LoadedModel(parse_model(content, weights), record.manifest)
         count = len(self._models)
-        _kept(self._models, model_id, lambda: model, lambda _: LOADED_SIZE * record.size_bytes)
+        _kept(self._models, model_id, lambda: model, lambda _: LOADED_SIZE * max(record.size_bytes, len(content)))
         if len(self._models) <= count:
             # What still held an evicted model would keep its memory.
             self._derived.clear()
@@ -80,7 +76,12 @@ class WorkerCache:
 
         def bind() -> BoundModel:
             bound = BoundModel(self.model(model_id), self.table(dataset_id))
-            check_fit(bound.model.manifest, list(bound.features.values()))
+            check_levels(bound.features)
+            with self.registry.models.opened(model_id) as record:  # A sample may have passed since it was loaded.
+                if not record.manifest.sample_passed:
+                    check_category_codes(bound.model.manifest, bound.features)
+                    if record.metadata.feature_names or not record.converted:
+                        check_column_order(bound.model.manifest, bound.features)
             return bound
 
         return _kept(self._derived, (model_id, dataset_id), bind, lambda bound: bound.nbytes)

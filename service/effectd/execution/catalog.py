@@ -13,7 +13,7 @@ import orjson
 from msgspec.structs import replace
 
 from effectd.execution.scheduler import Scheduler
-from effectd.execution.tasks import ConvertDataset, DescribeFeatures, ValidateModel
+from effectd.execution.tasks import ConvertDataset, DescribeFeatures, Sample, ValidateModel
 from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Metadata, Model, ModelMetadata, Page
 from effectd.settings import Settings
 from effectd.storage.records import DatasetRecord, ModelRecord, Record
@@ -30,21 +30,39 @@ class Catalog:
         self._registry, self._scheduler, self._settings = registry, scheduler, settings
 
     async def add_model(
-        self, file: BinaryIO, external_data: Mapping[str, BinaryIO], name: str | None, metadata: ModelMetadata
+        self,
+        file: BinaryIO,
+        external_data: Mapping[str, BinaryIO],
+        name: str | None,
+        metadata: ModelMetadata,
+        sample: tuple[BinaryIO, DatasetMetadata] | None = None,
     ) -> tuple[Described, bool]:
-        """Stores a model with its weight files, if it is valid. Gives its description, and whether it is new."""
-        keys = {file_name: new_blob_key() for file_name in sorted(external_data)}
-        task = ValidateModel(new_blob_key(), keys, metadata)
+        """Stores a model with its weight files, if it is valid. Gives its description, and whether it is new.
+
+        A `sample` must reproduce the scores in its `metadata.expected` columns. It is not kept.
+        """
+        models, keys = self._registry.models, {file_name: new_blob_key() for file_name in sorted(external_data)}
+        scored = Sample(new_blob_key(), metadata.expected or [], sample[1]) if sample else None
+        task = ValidateModel(new_blob_key(), keys, metadata, new_blob_key(), scored)
+        files = {task.upload: file} | {key: external_data[file_name] for file_name, key in keys.items()}
+        digests, size = await asyncio.to_thread(_digests, list(files.values()))
+        # Names tell several files apart. A single file needs none.
+        entry_id = _identify("model", digests, list(keys) if len(keys) > 1 else [], metadata)
 
         async def inspect(common: dict[str, Any]) -> ModelRecord:
             manifest = await self._scheduler.run(task)
-            return ModelRecord(**common, upload=task.upload, metadata=metadata, external_data=keys, manifest=manifest)
+            converted = None if manifest.description.format == "onnx" else task.converted
+            stored = {"upload": task.upload, "external_data": keys, "converted": converted}
+            return ModelRecord(**common, **stored, metadata=metadata, manifest=manifest)
 
-        files = {task.upload: file} | {key: external_data[file_name] for file_name, key in keys.items()}
-        # Names tell several files apart. A single file needs none.
-        digests, size = await asyncio.to_thread(_digests, list(files.values()))
-        entry_id = _identify("model", digests, list(keys) if len(keys) > 1 else [], metadata)
-        return await self._add(self._registry.models, entry_id, size, files, [], name, inspect)
+        if not (sample and scored):
+            return await self._add(models, entry_id, size, files, [task.converted], name, inspect)
+        files[scored.upload] = sample[0]
+        described, is_new = await self._add(models, entry_id, size, files, [task.converted], name, inspect, again=True)
+        if not is_new:
+            await asyncio.to_thread(models.update, entry_id, _as_verified)
+            described = await asyncio.to_thread(self.describe, models, name or entry_id)
+        return described, is_new
 
     async def add_dataset(self, file: BinaryIO, name: str | None, metadata: DatasetMetadata) -> tuple[Described, bool]:
         """Stores a table, if it can be read. Gives its description, and whether it is new."""
@@ -103,10 +121,12 @@ class Catalog:
         derived_keys: list[str],
         name: str | None,
         build: Callable[[dict[str, Any]], Awaitable[R]],
+        again: bool = False,
     ) -> tuple[Described, bool]:
+        """Writes the files and the record that `build` gives. An entry that is there is only built `again`."""
         if name is not None:
             check_name(name)
-        record, is_new = await asyncio.to_thread(repository.adopt, entry_id, name), False
+        record, is_new = None if again else await asyncio.to_thread(repository.adopt, entry_id, name), False
         if record is None:
             try:
                 for key, file in files.items():
@@ -115,12 +135,12 @@ class Catalog:
                 record = await build({"id": entry_id, "first_name": name, "created_at": now, "size_bytes": size})
                 is_new = record.id == entry_id and await asyncio.to_thread(repository.add, record)
             finally:
-                if not is_new:
+                if again or not is_new:
                     await asyncio.to_thread(self._discard, repository, entry_id, [*files, *derived_keys])
-        return _describe(record, await asyncio.to_thread(repository.names), name), is_new
+        return _describe(record, await asyncio.to_thread(repository.names_of, [record.id]), name), is_new
 
     def _discard(self, repository: Repository[R], entry_id: str, keys: list[str]) -> None:
-        """If storage fails here, the sweep for orphans finishes the job."""
+        """Deletes the keys that the record does not name. If that fails, the sweep for orphans finishes the job."""
         with suppress(*STORAGE_FAILURES):
             # An interrupted write of the record may still have landed.
             record = repository.read(entry_id)
@@ -130,20 +150,25 @@ class Catalog:
     def describe(self, repository: Repository[R], reference: str) -> Described:
         """The entry with this id or name."""
         record, _ = repository.find(reference)
-        return _describe(record, repository.names(), None if reference == record.id else reference)
+        record = repository.read(record.id) or record  # Another replica may have verified it.
+        return _describe(record, repository.names_of([record.id]), None if reference == record.id else reference)
 
     def page(self, repository: Repository[R], size: int, token: str) -> Page[Described]:
         """Up to `size` entries, in the order of their ids, after the id in `token`."""
-        ids, names = [entry_id for entry_id in repository.ids() if entry_id > token], repository.names()
-        items = [
-            _describe(record, names, None) for entry_id in ids[:size] if (record := repository.described(entry_id))
-        ]
+        ids = [entry_id for entry_id in repository.ids() if entry_id > token]
+        names = repository.names_of(ids[:size])
+        items = [_describe(record, names, None) for entry_id in ids[:size] if (record := repository.read(entry_id))]
         return Page(items=items, next_page_token=ids[size - 1] if len(ids) > size else None)
 
     async def features(self, model: str, dataset: str) -> list[FeatureInfo]:
         """A model's features as they stand in a dataset."""
         found = await asyncio.to_thread(self._registry.find_pair, model, dataset)
         return await self._scheduler.run(DescribeFeatures(found[0][0].id, found[1][0].id))
+
+
+def _as_verified(record: ModelRecord) -> ModelRecord:
+    record.manifest.sample_passed = record.manifest.description.verified = True
+    return record
 
 
 def _digests(files: list[BinaryIO]) -> tuple[list[str], int]:
@@ -161,9 +186,9 @@ def _identify(kind: str, digests: list[str], file_names: list[str], metadata: Me
     return f"{kind[0]}_{hashlib.sha256(said).hexdigest()[:32]}"
 
 
-def _describe(record: Record, names: dict[str, str], asked_as: str | None) -> Described:
-    own = [name for name, target in names.items() if target == record.id]
-    common = record.model_dump(include={"id", "created_at", "size_bytes", "metadata"})
+def _describe(record: Record, names: dict[str, list[str]], asked_as: str | None) -> Described:
+    own = names[record.id]
+    common = record.model_dump(include={"id", "first_name", "created_at", "size_bytes", "metadata"})
     common |= {"name": asked_as or next(iter(own), None), "names": own}
     if isinstance(record, ModelRecord):
         return Model(**common, **dict(record.manifest.description))

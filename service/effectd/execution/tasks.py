@@ -1,15 +1,29 @@
 """The tasks that belong to no analysis. Files are named by their keys in storage."""
 
+from dataclasses import dataclass
+
 from effectd.messages import Task
 from effectd.models.manifest import Manifest
 from effectd.schemas.registry import DatasetMetadata, FeatureInfo, ModelMetadata
 from effectd.tables.table import TableLayout
 
 
+@dataclass(frozen=True)
+class Sample:
+    """A table with the source model's scores in its `expected` columns."""
+
+    upload: str
+    expected: list[str]
+    metadata: DatasetMetadata
+
+
 class ValidateModel(Task[Manifest], frozen=True):
     upload: str
     external_data: dict[str, str]
     metadata: ModelMetadata
+    converted: str
+    """Where to write the model as ONNX, if it is in another format."""
+    sample: Sample | None
 
 
 class ConvertDataset(Task[TableLayout], frozen=True):

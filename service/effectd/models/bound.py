@@ -9,6 +9,7 @@ from effectd.arrays import Array, Floats, Mask, level_positions
 from effectd.errors import Code, EffectdError, quoted
 from effectd.models.binding import has_levels
 from effectd.models.encoding import Texts, encode_numbers, level_numbers
+from effectd.models.importers import hash_label
 from effectd.models.manifest import Points
 from effectd.schemas.registry import Feature, FeatureKind
 from effectd.tables.names import spell
@@ -119,22 +120,16 @@ def _require_whole(name: str, feature: Feature, numbers: Floats) -> None:
 def _bind_levels(feature: Feature, column: TableColumn) -> BoundFeature:
     known = feature.levels or []
     takes_codes, takes_text = feature.encoding != "value", feature.dtype == "object"
-    missing = [feature.missing_text] if takes_text and feature.accepts_missing else []
+    missing = [feature.missing_text] if (takes_text or feature.encoding == "hash") and feature.accepts_missing else []
     variable, positions = level_variable(column, known, takes_codes, not (takes_codes or takes_text), missing)
     levels = variable.levels or []
     is_known = np.array([position is not None or feature.levels is None for position in positions] + [True])
-    # Known categories that the column lacks are in no row's lookup.
-    present = np.unique(level_positions(variable.lookup if variable.lookup is not None else np.zeros(0)))
-    present = present[present >= 0]
-    if len(present) and not is_known[present].any():
-        raise EffectdError(
-            Code.COLUMN_MISMATCH,
-            f"The model knows none of the values in column {column.name!r}: {quoted(levels[i] for i in present)}. "
-            f"It knows {quoted(known)}. Use the labels that it was trained on.",
-        )
     labels = [level if position is None else known[position] for level, position in zip(levels, positions, strict=True)]
     if takes_text:
         sent = np.array([*labels, feature.missing_text], object)
+    elif feature.encoding == "hash":
+        hashes = set(feature.known_hashes)
+        sent = np.array([hash_label(label, hashes) for label in [*labels, feature.missing_text]], np.int64)
     elif not takes_codes:
         sent = level_numbers(feature, [*labels, ""])
     else:

@@ -1,8 +1,10 @@
 """Lists a model's features, from its inputs, the user's metadata and what the graph shows."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from effectd.errors import quoted, suggestion
+from effectd.models.importers import hash_label
 from effectd.models.manifest import Input
 from effectd.models.onnx.graph import invalid_model
 from effectd.models.onnx.traces import SlotFacts
@@ -10,7 +12,9 @@ from effectd.schemas.registry import Feature, ModelMetadata, OneHot
 from effectd.tables.names import NameIndex
 
 
-def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMetadata) -> list[Feature]:
+def list_features(
+    inputs: list[Input], facts: list[SlotFacts], metadata: ModelMetadata, hashed: Mapping[str, frozenset[int]]
+) -> list[Feature]:
     """The features in the order of their slots. `facts` says what the graph shows about each slot."""
     slots = [(name, given.dtype) for given in inputs for name in given.columns]
     if repeated := [name for name, count in Counter(name for name, _ in slots).items() if count > 1]:
@@ -52,6 +56,17 @@ def list_features(inputs: list[Input], facts: list[SlotFacts], metadata: ModelMe
                 raise invalid_model(
                     f"`accepts_missing` lists {feature.name!r}, but its {feature.dtype} input cannot be missing."
                 )
+    for name, hashes in hashed.items():
+        # CatBoost has no missing level, but it may have been trained with a word for one.
+        word = next((word for word in ("nan", "", "None") if hash_label(word) in hashes), None)
+        features[name] = Feature(
+            **features[name].model_dump(include={"name", "dtype", "slots"}),
+            encoding="hash",
+            categorical=True,
+            known_hashes=sorted(hashes),
+            accepts_missing=word is not None,
+            missing_text=word or "",
+        )
     return sorted(features.values(), key=lambda feature: min(feature.slots))
 
 

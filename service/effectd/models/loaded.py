@@ -38,7 +38,7 @@ class LoadedModel:
 
     def _load(self, graph: Graph, manifest: Manifest) -> None:
         self.manifest, graph = manifest, with_batching(graph, manifest.inputs, manifest.batching)
-        self._raw_graph = graph
+        self.graph = self._raw_graph = graph
         if manifest.graph_link:
             self._raw_graph, links = remove_link(graph) or (graph, ())
             if manifest.graph_link not in links:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from effectd.arrays import Array
 from effectd.engines import Cost
+from effectd.models.column_order import TrainingRange
 from effectd.schemas.registry import ModelDescription
 
 Columns = list[Array]
@@ -40,6 +41,9 @@ class Manifest(BaseModel):
     rounding: float
     """The relative precision of a prediction."""
 
+    sample_passed: bool = False
+    """Whether it has reproduced the scores of a sample."""
+
     # The rest follows from the graph. It holds only for the `build` that derived it.
     build: str = ""
     batching: Batching
@@ -51,6 +55,8 @@ class Manifest(BaseModel):
     cost: Cost = Cost()
     category_splits: dict[int, list[float]] = {}
     """For each slot that trees split by category: the codes in those splits."""
+    training_ranges: list[TrainingRange | None] = []
+    """For each slot."""
 
 
 def point_count(points: Points) -> int:

@@ -1,6 +1,7 @@
 """Decides at registration whether a model can be explained, and describes it in a manifest."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,13 @@ from effectd.fingerprint import source_digest
 from effectd.models.features import list_features
 from effectd.models.links import apply_link
 from effectd.models.manifest import Columns, Input, Link, Manifest
-from effectd.models.onnx.category_splits import category_splits
 from effectd.models.onnx.engines.runtime import RuntimeEngine
-from effectd.models.onnx.graph import Graph, invalid_model
+from effectd.models.onnx.graph import TREE_OPERATORS, Graph, attribute, invalid_model
+from effectd.models.onnx.landmarks import Landmarks, find_landmarks
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.probes import probe_rows
 from effectd.models.onnx.session import RuntimeFailure, Session, feed_of
 from effectd.models.onnx.signature import choose_output, class_labels, fixed_batch, read_inputs, scores_graph
-from effectd.models.onnx.traces import Lineage
 from effectd.models.onnx.trials import Choice, Trial, check_behaviour, choose_engine, first_scores, free_batch
 from effectd.schemas.registry import Feature, ModelDescription, ModelMetadata
 
@@ -31,8 +31,13 @@ BUILD = f"{source_digest('models/**/*.py', 'engines/**/*.py')}-{onnxruntime.__ve
 
 
 @np.errstate(all="ignore")
-def validate(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Manifest:
-    """Tries a model on made-up rows, and gives its manifest. Raises `invalid_model` with the reason if it is unfit."""
+def validate(
+    model: ModelProto, metadata: ModelMetadata, max_columns: int, hashed: Mapping[str, frozenset[int]] | None = None
+) -> Manifest:
+    """Tries a model on made-up rows, and gives its manifest. Raises `invalid_model` with the reason if it is unfit.
+
+    `hashed` gives the features that take a hash of each label, with the hashes that the model knows.
+    """
     output = choose_output(model, metadata.output_tensor)
     graph = scores_graph(model, output, metadata.classes)
     inputs = read_inputs(graph, metadata)
@@ -40,13 +45,13 @@ def validate(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Ma
         raise EffectdError(Code.TOO_LARGE, f"The model takes over {max_columns:,} columns. Raise EFFECTD_MAX_COLUMNS.")
 
     session, lineage = _open_session(graph, inputs), trace_columns(graph, inputs)
-    features = list_features(inputs, lineage.facts, metadata)
-    probes, scores = first_scores(session, inputs, features, probe_rows(features, lineage, PROBE_ROWS))
+    features, landmarks = list_features(inputs, lineage.facts, metadata, hashed or {}), find_landmarks(lineage)
+    probes, scores = first_scores(session, inputs, features, probe_rows(features, landmarks, PROBE_ROWS))
     dtypes: list[Any] = ["float64", scores.dtype, *(given.dtype for given in inputs if given.dtype == "float32")]
     rounding = float(max(np.finfo(dtype).eps for dtype in dtypes if np.dtype(dtype).kind == "f"))
     check_behaviour(session, inputs, probes, rounding)
 
-    derived, reason = _derive(session, lineage, inputs, features, probes, rounding)
+    derived, reason = _derive(session, landmarks, inputs, features, probes, rounding)
     added_link = _added_link(metadata, scores.shape[1])
     outputs, classifier = _name_outputs(
         model, output, metadata, apply_link(scores.T.astype(float), added_link or "identity")
@@ -66,9 +71,24 @@ def validate(model: ModelProto, metadata: ModelMetadata, max_columns: int) -> Ma
 def derive_again(graph: Graph, manifest: Manifest) -> Manifest:
     """A stored manifest with all that follows from the graph, such as the engine, found anew."""
     inputs, features = manifest.inputs, manifest.description.features
-    session, lineage = _open_session(graph, inputs), trace_columns(graph, inputs)
-    probes, _ = first_scores(session, inputs, features, probe_rows(features, lineage, PROBE_ROWS))
-    return manifest.model_copy(update=_derive(session, lineage, inputs, features, probes, manifest.rounding)[0])
+    session, landmarks = _open_session(graph, inputs), find_landmarks(trace_columns(graph, inputs))
+    probes, _ = first_scores(session, inputs, features, probe_rows(features, landmarks, PROBE_ROWS))
+    return manifest.model_copy(update=_derive(session, landmarks, inputs, features, probes, manifest.rounding)[0])
+
+
+def refuse_outputs_without_leaves(model: ModelProto) -> None:
+    """Raises `invalid_model` if no leaf adds to some output of a tree ensemble, as happens in defective exports."""
+    for node in (node for node in model.graph.node if node.op_type in TREE_OPERATORS):
+        classes = len(attribute(node, "classlabels_strings", attribute(node, "classlabels_int64s", [])))
+        ids = attribute(node, "target_ids", attribute(node, "class_ids", attribute(node, "leaf_targetids", [])))
+        # Two classes may share one score.
+        count = attribute(node, "n_targets", classes if classes > 2 else 0)
+        if len(empty := np.setdiff1d(np.arange(count), ids)):
+            raise invalid_model(
+                f"Output {empty[0]} of the model's {count} has no leaves in any tree, so its prediction would be "
+                "constant. Converters do that to models with several outputs or quantiles. Upload the library's own "
+                "file instead or, if the model is right, verify it with a `sample`."
+            )
 
 
 def _open_session(graph: Graph, inputs: list[Input]) -> Session:
@@ -88,7 +108,12 @@ def _open_session(graph: Graph, inputs: list[Input]) -> Session:
 
 
 def _derive(
-    session: Session, lineage: Lineage, inputs: list[Input], features: list[Feature], probes: Columns, rounding: float
+    session: Session,
+    landmarks: Landmarks,
+    inputs: list[Input],
+    features: list[Feature],
+    probes: Columns,
+    rounding: float,
 ) -> tuple[dict[str, Any], str]:
     """The manifest's derived fields, and the reason for its engine."""
     batching, session = free_batch(session, inputs, probes, rounding)
@@ -105,7 +130,8 @@ def _derive(
         "graph_link": choice.link,
         "seconds_per_row": seconds_per_row,
         "cost": choice.cost,
-        "category_splits": category_splits(lineage),
+        "category_splits": landmarks.category_codes,
+        "training_ranges": [landmarks.training_range(slot) for slot in range(len(probes))],
     }
     return fields, choice.reason
 

@@ -60,6 +60,7 @@ class ModelMetadata(Metadata):
     output_tensor: str | None = Field(None, description="The ONNX output to explain. Default: the scores.")
     classes: Names | None = Field(None, description="Labels for that output's columns.")
     link: Literal["sigmoid", "softmax", "exp"] | None = Field(None, description="Applied to each prediction.")
+    expected: Names | None = Field(None, exclude=True, description="As the form's field. It is not part of the id.")
 
 
 class DatasetMetadata(Metadata):
@@ -86,7 +87,8 @@ class Feature(BaseModel):
     name: str
     dtype: str = Field(description="The NumPy type of its input.", examples=["float32"])
     slots: list[int] = Field(description="Its positions among all input columns; several if one-hot.")
-    encoding: Literal["value", "code", "one_hot"] = "value"
+    encoding: Literal["value", "code", "one_hot", "hash"] = "value"
+    known_hashes: list[int] = Field([], description="For CatBoost: hashes of labels that the model knows.")
     one_hot_columns: list[str] = []
     categorical: bool = False
     levels: list[str] | None = Field(None, description="The categories that the model knows.")
@@ -96,12 +98,19 @@ class Feature(BaseModel):
 
 
 class ModelDescription(BaseModel):
+    format: Literal["onnx", "xgboost", "lightgbm", "catboost"] = Field("onnx", description="Of the uploaded file.")
+    verified: bool = Field(False, description="True for a library's own file, or once a `sample` has passed.")
     features: list[Feature]
     output_tensor: str
     outputs: list[str] = Field(description="Class labels or output names.")
     classifier: bool
     engine: str = Field(examples=["trees"])
     engine_reason: str = Field(description="Why this engine was chosen.")
+
+    @property
+    def default_outputs(self) -> tuple[int, ...]:
+        """The positions of the outputs to explain unless others are named: the second class of two, else all."""
+        return (1,) if self.classifier and len(self.outputs) == 2 else tuple(range(len(self.outputs)))
 
 
 class Column(BaseModel):
@@ -121,6 +130,7 @@ class Registered(BaseModel):
     id: str = Field(description="A digest of the bytes and the metadata.")
     name: str | None
     names: list[str] = Field(description="Every name that points here.")
+    first_name: str | None = Field(description="The name that it was registered under, which may have moved on.")
     created_at: str
     size_bytes: int
 

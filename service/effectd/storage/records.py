@@ -7,7 +7,7 @@ from effectd.schemas.registry import DatasetMetadata, ModelMetadata
 from effectd.tables.table import TableLayout
 
 FORMAT_VERSION = 2
-"""Format 2 says more about each column of a table. Records in format 1 are read as they are, and never rewritten."""
+"""Format 2 says more about each column and each model. Records in format 1 are read as they are."""
 
 
 class Record(BaseModel):
@@ -27,9 +27,11 @@ class ModelRecord(Record, validate_by_name=True, serialize_by_alias=True):
     metadata: ModelMetadata
     external_data: dict[str, str]
     manifest: Manifest = Field(alias="recipe")
+    converted: str | None = None
+    """The key of the model as ONNX, if it was uploaded in another format."""
 
     def blobs(self) -> list[str]:
-        return [self.upload, *self.external_data.values()]
+        return [self.upload, *self.external_data.values(), *filter(None, [self.converted])]
 
 
 class DatasetRecord(Record):

@@ -9,7 +9,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -83,14 +83,14 @@ class Repository(Generic[R]):
         """By id or name: the record, and a name that points to it now."""
         is_id = ID.fullmatch(reference)
         entry_id = reference if is_id else self._target(reference)
-        record = self.described(entry_id) if entry_id and self._store.exists(self._record_key(entry_id)) else None
+        record = self._described(entry_id) if entry_id and self._store.exists(self._record_key(entry_id)) else None
         if record is None:
             raise self.missing(reference)
         if not is_id:
             return record, reference
         return record, record.first_name if record.first_name and self._target(record.first_name) == record.id else None
 
-    def described(self, entry_id: str) -> R | None:
+    def _described(self, entry_id: str) -> R | None:
         """The record, from memory if it is there. It may have been deleted since."""
         return self._records.get(entry_id) or self.read(entry_id)
 
@@ -111,6 +111,13 @@ class Repository(Generic[R]):
         written = self._store.list(f"{self.kind}-names")
         contents = map(self._store.read, sorted(written, key=written.__getitem__, reverse=True)[:most])
         return {pointer["name"]: pointer["id"] for pointer in map(orjson.loads, filter(None, contents))}
+
+    def names_of(self, entry_ids: Collection[str]) -> dict[str, list[str]]:
+        """The names that point at each of these entries, the most recently set first."""
+        found: dict[str, list[str]] = {entry_id: [] for entry_id in entry_ids}
+        for name, target in self.names().items():
+            found.get(target, []).append(name)
+        return found
 
     def adopt(self, entry_id: str, name: str | None) -> R | None:
         """If the content is already here, points the name at it."""
@@ -133,6 +140,14 @@ class Repository(Generic[R]):
                 raise
         self._records.drop(record.id)
         return is_new
+
+    def update(self, entry_id: str, change: Callable[[R], R]) -> R:
+        """Stores and gives the entry's record after a change."""
+        with self._change_lock, self.opened(entry_id) as record:
+            record = change(record)
+            self._store.write(self._record_key(entry_id), record.model_dump_json().encode())
+        self._records.drop(entry_id)
+        return record
 
     def _point(self, name: str, entry_id: str) -> None:
         self._store.write(self._name_key(name), orjson.dumps({"name": name, "id": entry_id}))

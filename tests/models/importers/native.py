@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from effectd.errors import Code, EffectdError
-from effectd.models.admission import admit
-from effectd.models.graph import parse_model
 from effectd.models.importers import import_model
+from effectd.models.onnx.graph import parse_model
+from effectd.models.validation import validate
 from effectd.schemas.registry import ModelMetadata
 from tests.support.processes import as_csv
 
@@ -22,15 +22,9 @@ def convert(content, **metadata):
     return import_model(content, ModelMetadata(**metadata))
 
 
-def register_native(service, content, **metadata):
-    """Registers a library's own file, and returns the model's id."""
-    imported = convert(content, **metadata)
-    return service.register("model", imported.onnx, **imported.metadata.model_dump())
-
-
-def admitted(imported):
+def validated(imported):
     """What registration makes of an imported model."""
-    return admit(parse_model(imported.onnx, {}), imported.metadata, 1000)
+    return validate(parse_model(imported.onnx, {}), imported.metadata, 1000)
 
 
 def assert_refused(content, *phrases, **metadata):
@@ -119,7 +113,7 @@ def assert_served(service, content, table, expected, engine="trees", **metadata)
     """Checks that onnxruntime and a real service both give the expected predictions. Returns the description."""
     expected = as_matrix(expected)
     assert_close(run_onnx(convert(content, **metadata), table), expected)
-    model = service.http.get(f"/v1/models/{register_native(service, content, **metadata)}").json()
+    model = service.http.get(f"/v1/models/{service.register('model', content, **metadata)}").json()
     assert model["engine"] == engine, model["engine_reason"]
     scores = {f"expected_{column}": values for column, values in enumerate(expected.T)}
     pair = {"model": model["id"], "dataset": service.register("dataset", as_csv(table.assign(**scores)))}

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from effectd.models.engines.forest import read_forest
-from effectd.models.engines.symmetric import as_symmetric
-from effectd.models.graph import parse_model
+from effectd.engines.trees.symmetric import as_symmetric
 from effectd.models.importers import hash_label
+from effectd.models.onnx.engines.tree_reader import read_forest
+from effectd.models.onnx.graph import parse_model
 from tests.models.importers import native
 from tests.models.importers.native import NUMBERS, assert_close, assert_refused, assert_served, convert, run_onnx
 
@@ -164,7 +164,7 @@ def test_without_labels_the_inputs_take_hashes():
     model = train(max_ctr_complexity=1, iterations=30)
     imported = assert_same(model, saved(model, "cbm"))
     assert imported.hashed_features["city"] == set(map(hash_label, CATEGORIES["city"]))
-    described = native.admitted(imported).description
+    described = native.validated(imported).description
     assert described.engine == "trees"
     assert {own.name for own in described.features if own.dtype == "int64" and own.categorical} == set(LEVELS)
 
@@ -186,7 +186,7 @@ def test_hashes_are_catboosts_for_labels_of_any_length():
 def test_truth_values_match_however_they_are_spelled(service):
     table = pd.DataFrame({"plan": TARGET > 2, "age": TABLE.age})
     model = train(table)
-    pair = {"model": native.register_native(service, saved(model), categories={"plan": [True, False]})}
+    pair = {"model": service.register("model", saved(model), categories={"plan": [True, False]})}
     pair["dataset"] = service.register("dataset", native.as_csv(table.assign(expected=predict(model, table))))
     assert service.result("checks", pair, expected=["expected"])["max_difference"] < 1e-5
 

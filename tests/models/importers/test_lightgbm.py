@@ -101,7 +101,7 @@ def test_the_tree_engine_serves_it(service, parameters):
     ],
 )
 def test_registration_finds_the_link(target, parameters, link, linear):
-    recipe = native.admitted(convert(saved(train(TABLE, target, linear_tree=linear, **parameters))))
+    recipe = native.validated(convert(saved(train(TABLE, target, linear_tree=linear, **parameters))))
     assert (recipe.engine, recipe.graph_link) == ("trees", link)
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.models.importers import native, test_catboost, test_lightgbm
-from tests.models.importers.native import PLANS, assert_refused, convert, register_native
+from tests.models.importers.native import PLANS, assert_refused, convert
 
 FRAME, TARGET = native.customers()
 TABLE = FRAME[["age", "plan", "income"]].rename(columns={"age": "age in years"})
@@ -16,7 +16,7 @@ POISSON = test_lightgbm.saved(test_lightgbm.train(TABLE, np.exp(TARGET), objecti
 
 
 def assert_predicts(service, content, table, expected, **metadata):
-    pair = {"model": register_native(service, content, **metadata)}
+    pair = {"model": service.register("model", content, **metadata)}
     pair["dataset"] = service.register("dataset", native.as_csv(table.assign(expected=expected)))
     (check,) = service.result("checks", pair, expected=["expected"], tolerance=1e-5)["checks"]
     assert (check["passed"], check["rows_used"]) == (True, len(table))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.models.importers.native import register_native
 from tests.support.processes import as_csv
 
 
@@ -18,7 +17,7 @@ def pytest_generate_tests(metafunc):
 def test_predictions_and_curves_are_the_librarys(service, shared, name):
     folder = shared / "native" / name
     case = json.loads((folder / "expected.json").read_text())
-    model = register_native(service, (folder / case["file"]).read_bytes(), **case["metadata"])
+    model = service.register("model", (folder / case["file"]).read_bytes(), **case["metadata"])
     described = service.http.get(f"/v1/models/{model}").json()
     outputs = described["outputs"]
     assert len(outputs) == case["outputs"]

@@ -10,7 +10,7 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from effectd.models.graph import attribute
+from effectd.models.onnx.graph import attribute
 from tests.models.importers import native
 from tests.models.importers.native import NUMBERS, assert_close, assert_refused, assert_served, convert, run_onnx
 
@@ -130,7 +130,7 @@ def test_a_scale_is_the_margin_even_where_float32_cannot_hold_the_response(servi
         min_child_weight=0,
     )
     pair = {
-        "model": native.register_native(service, saved(booster)),
+        "model": service.register("model", saved(booster)),
         "dataset": service.register("dataset", native.as_csv(TABLE)),
     }
     margins = booster.predict(xgboost.DMatrix(TABLE.assign(age=40.0), enable_categorical=True), output_margin=True)

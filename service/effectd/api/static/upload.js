@@ -40,7 +40,7 @@ export function watchUploads(onUploaded) {
       load(form.querySelector(".outcome"), async () => {
         const entry = await (await send(`v1/${kind}s`, { method: "POST", body: readForm(form) })).json();
         await onUploaded(kind, entry.name);
-        const about = kind === "model" ? `${entry.features.length} features.` : `${entry.rows.toLocaleString("en")} rows. ${entry.notes.join(" ")}`;
+        const about = kind === "model" ? `${entry.features.length} features, ${entry.verified ? "verified" : "not verified"}.` : `${entry.rows.toLocaleString("en")} rows. ${entry.notes.join(" ")}`;
         return element("p", { className: "hint" }, `Uploaded: ${about}`);
       });
     };

@@ -17,11 +17,11 @@ from effectd.client.converters.export import cannot_export, label_of, library_of
 from effectd.client.converters.graph import MISSING_TEXT, Column, Data, Graph, Tensor, refuse_missing
 from effectd.client.converters.samples import category_labels
 from effectd.errors import EffectdError
-from effectd.models.graph import attribute
 from effectd.models.importers import import_model
 from effectd.models.importers.booster import Booster, Feature
 from effectd.models.importers.trees import LEAF, Sets, Trees, Votes, starts_of
 from effectd.models.importers.writer import write_onnx
+from effectd.models.onnx.graph import attribute
 from effectd.schemas.registry import ModelMetadata
 from effectd.tables.names import as_number
 

@@ -9,32 +9,15 @@ from contextlib import suppress
 from typing import Union
 
 from effectd import logs
-from effectd.analyses.checks import worker as checks
-from effectd.analyses.effects import worker as effects
-from effectd.analyses.interactions import worker as interactions
-from effectd.analyses.regions import worker as regions
-from effectd.analyses.surfaces import worker as surfaces
-from effectd.compute.runner import Handlers
 from effectd.compute.worker_cache import WorkerCache
 from effectd.engines import warm_up
 from effectd.errors import Code, EffectdError, computation_failed
 from effectd.execution.pools import codec
-from effectd.execution.tasks import DrawChart
-from effectd.execution.worker import registration
-from effectd.formats import images
+from effectd.execution.worker.handlers import HANDLERS
 from effectd.settings import Settings
 from effectd.stats import disagreement, grids, summing
 from effectd.storage.stores import STORAGE_FAILURES, storage_error
 
-HANDLERS: Handlers = {
-    **effects.HANDLERS,
-    **regions.HANDLERS,
-    **surfaces.HANDLERS,
-    **interactions.HANDLERS,
-    **checks.HANDLERS,
-    **registration.HANDLERS,
-    DrawChart: lambda _, task: images.draw(task.chart, task.form),
-}
 PR_SET_PDEATHSIG = 1
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 

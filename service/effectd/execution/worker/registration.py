@@ -3,45 +3,92 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from onnx import ModelProto
 
 from effectd.compute.runner import Handlers
+from effectd.compute.selection import Selection
+from effectd.compute.skipping import SkipReason
 from effectd.compute.worker_cache import WorkerCache
-from effectd.execution.tasks import ConvertDataset, DescribeFeatures, ValidateModel
+from effectd.errors import Code, EffectdError, quoted
+from effectd.execution.tasks import ConvertDataset, DescribeFeatures, Sample, ValidateModel
+from effectd.messages import ModelSpec, RowSpec
 from effectd.models.binding import bind_columns
 from effectd.models.bound import BoundFeature
+from effectd.models.fit import check_levels
+from effectd.models.importers import import_model
+from effectd.models.loaded import LoadedModel
 from effectd.models.manifest import Manifest
-from effectd.models.onnx.graph import invalid_model
-from effectd.models.validation import validate
+from effectd.models.onnx.graph import invalid_model, parse_model
+from effectd.models.predictor import BoundModel
+from effectd.models.validation import refuse_outputs_without_leaves, validate
+from effectd.models.verification import verify
 from effectd.schemas.registry import FeatureInfo
 from effectd.stats.grids import frequent_levels
 from effectd.storage.sources import Source
 from effectd.tables.ingest.raw import Ingest
 from effectd.tables.ingest.reading import convert
+from effectd.tables.names import NameIndex
 from effectd.tables.table import Table, TableLayout
 
 MOST_LEVELS_LISTED = 1000
+MOST_VERIFIED_ROWS = 20_000
 SCRATCH_PREFIX = "effectd-table-"
 
 
 def validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
-    """Parses and tries an uploaded model, and gives its manifest."""
+    """Parses and tries an uploaded model, and gives its manifest. A library's own file is stored as ONNX too."""
+    imported = import_model(cache.read_blob(task.upload), task.metadata)
     try:
-        model = cache.read_model(task.upload, task.external_data)
-        return validate(model, task.metadata, cache.settings.max_columns)
+        model = parse_model(imported.onnx, {name: cache.read_blob(key) for name, key in task.external_data.items()})
+        manifest = validate(model, imported.metadata, cache.settings.max_columns, imported.hashed_features)
+        if imported.format == "onnx" and task.sample is None:
+            refuse_outputs_without_leaves(model)
     except (ValueError, IndexError, KeyError, TypeError, AttributeError, RecursionError) as error:
         # The graph is read before onnxruntime has judged it, and its attributes may be anything.
         raise invalid_model("The model's graph is malformed. Export it again.") from error
+    if task.sample:
+        _verify(cache, model, manifest, task.sample)
+    if imported.format != "onnx":
+        cache.registry.store.write(task.converted, imported.onnx)
+    manifest.sample_passed, manifest.description.format = task.sample is not None, imported.format
+    manifest.description.verified = manifest.sample_passed or imported.format != "onnx"
+    return manifest
+
+
+def _verify(cache: WorkerCache, model: ModelProto, manifest: Manifest, sample: Sample) -> None:
+    with _scratch_folder() as scratch, cache.registry.store.local_file(sample.upload) as upload:
+        table = Table.open(*convert(upload, Ingest(sample.metadata, cache.settings, scratch, [])))
+    names, description = NameIndex(table.columns), manifest.description
+    scores = [
+        table.columns[names.find_column(name, "expected")].numbers("`expected` needs scores")
+        for name in sample.expected
+    ]
+    outputs = tuple(range(len(description.outputs))) if len(scores) > 1 else description.default_outputs
+    if len(scores) != len(outputs):
+        raise EffectdError(
+            Code.INVALID_PARAMETER,
+            f"`expected` names {len(scores)} column(s) for the outputs {quoted(description.outputs)}. "
+            "Give one for each.",
+        )
+    spec = RowSpec((ModelSpec("", outputs),), "", sample_size=MOST_VERIFIED_ROWS)
+    bound = BoundModel(LoadedModel(model, manifest), table)
+    check_levels(bound.features)
+    selection = Selection([bound], spec, None, cache.settings)
+    has_scores = np.isfinite(np.sum(scores, axis=0)[selection.sample])
+    (group,) = selection.groups(extra=[SkipReason(~has_scores, "lack a score")])
+    verify(selection.predictor, group.rows, np.array(scores)[:, group.rows])
 
 
 def convert_dataset(cache: WorkerCache, task: ConvertDataset) -> TableLayout:
     """Reads an uploaded table, writes its stored form, and gives the layout of that."""
     store, settings = cache.registry.store, cache.settings
-    _remove_abandoned_scratch()
-    with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-") as scratch:
-        ingest = Ingest(task.metadata, settings, Path(scratch), [], unpacks_freely=task.source is not None)
+    with _scratch_folder() as scratch:
+        ingest = Ingest(task.metadata, settings, scratch, [], unpacks_freely=task.source is not None)
         if task.source is None:
             with store.local_file(task.upload) as upload:
                 target, layout = convert(upload, ingest)
@@ -56,8 +103,9 @@ def convert_dataset(cache: WorkerCache, task: ConvertDataset) -> TableLayout:
     return layout
 
 
-def _remove_abandoned_scratch() -> None:
-    """A killed worker leaves a copy of a user's table behind."""
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    # A killed worker leaves a copy of a user's table behind.
     for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}[0-9]*-*"):
         try:
             os.kill(int(folder.name.split("-")[2]), 0)
@@ -65,6 +113,8 @@ def _remove_abandoned_scratch() -> None:
             shutil.rmtree(folder, ignore_errors=True)
         except (PermissionError, ValueError):
             continue
+    with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-") as scratch:
+        yield Path(scratch)
 
 
 def describe_features(cache: WorkerCache, task: DescribeFeatures) -> list[FeatureInfo]:

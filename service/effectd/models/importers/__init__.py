@@ -31,6 +31,7 @@ class ImportedModel:
     onnx: bytes
     metadata: ModelMetadata
     """What to register `onnx` with: what the file says, completed by what the user said."""
+    format: Format = "onnx"
     hashed_features: dict[str, frozenset[int]] = field(default_factory=dict)
     """CatBoost features whose labels nobody gave, each with the hashes that the model is seen to know.
 
@@ -49,7 +50,7 @@ def import_model(content: bytes, metadata: ModelMetadata) -> ImportedModel:
         booster = read(content, metadata)
         onnx, inputs = write_onnx(booster)
         hashed = {own.name: own.known_hashes for own in booster.features if own.kind == "hash" and own.labels is None}
-        return ImportedModel(onnx, completed(booster, inputs, metadata), hashed)
+        return ImportedModel(onnx, completed(booster, inputs, metadata), found, hashed)
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         # Any value in the file may be of any type, or absent.
         raise refusal(

@@ -1,0 +1,21 @@
+"""For each class of task, the function that does it."""
+
+from effectd.analyses.checks import worker as checks
+from effectd.analyses.effects import worker as effects
+from effectd.analyses.interactions import worker as interactions
+from effectd.analyses.regions import worker as regions
+from effectd.analyses.surfaces import worker as surfaces
+from effectd.compute.runner import Handlers
+from effectd.execution.tasks import DrawChart
+from effectd.execution.worker import registration
+from effectd.formats import images
+
+HANDLERS: Handlers = {
+    **effects.HANDLERS,
+    **regions.HANDLERS,
+    **surfaces.HANDLERS,
+    **interactions.HANDLERS,
+    **checks.HANDLERS,
+    **registration.HANDLERS,
+    DrawChart: lambda _, task: images.draw(task.chart, task.form),
+}
