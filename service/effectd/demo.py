@@ -19,7 +19,7 @@ FEATURES = ["hour", "working_day", "temperature", "feels_like", "humidity", "win
 METADATA = ModelMetadata(feature_names=FEATURES, categories={"weather": WEATHER})
 
 
-def _rentals() -> tuple[Floats, Floats]:
+def _rentals(rain: float = 0.55, evening: float = 17.5) -> tuple[Floats, Floats]:
     random = np.random.default_rng(7)
     hour, working_day = random.integers(24, size=ROWS), random.random(ROWS) < 5 / 7
     weather = random.choice(3, ROWS, p=[0.55, 0.3, 0.15])
@@ -31,9 +31,11 @@ def _rentals() -> tuple[Floats, Floats]:
     def peak(at: float, width: float) -> Floats:
         return np.asarray(np.exp(-(((hour - at) / width) ** 2) / 2))
 
-    by_hour = np.where(working_day, 420 * peak(8, 1.1) + 460 * peak(17.5, 1.5) + 90 * peak(13, 4), 400 * peak(14, 3.2))
+    by_hour = np.where(
+        working_day, 420 * peak(8, 1.1) + 460 * peak(evening, 1.5) + 90 * peak(13, 4), 400 * peak(14, 3.2)
+    )
     comfort = 0.45 + 0.35 * np.exp(-(((feels_like - 22) / 9) ** 2)) + 0.3 * np.exp(-(((temperature - 22) / 9) ** 2))
-    mean = (15 + by_hour) * comfort * np.array([1, 0.9, 0.55])[weather] * (1 - 0.006 * wind)
+    mean = (15 + by_hour) * comfort * np.array([1, 0.9, rain])[weather] * (1 - 0.006 * wind)
     features = np.stack([hour, working_day, temperature, feels_like, humidity, wind, weather], axis=1).round(1)
     return features, random.poisson(mean).astype(np.float64)
 
@@ -98,6 +100,12 @@ def _as_onnx(nodes: list[tuple[int, int, int, float, float]], base: float) -> by
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
     return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString())
+
+
+def make_retrained() -> bytes:
+    """A second model as an ONNX file, fitted after the evening rush has moved and rain has come to matter more."""
+    features, rentals = _rentals(rain=0.3, evening=18.5)
+    return _as_onnx(_boost(features, rentals), float(rentals.mean()))
 
 
 def make_demo() -> tuple[bytes, bytes]:

@@ -6,6 +6,7 @@ A task holds ids and parameters, and a result holds small arrays. Models and sto
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_args
 
+import numpy as np
 from msgspec import Struct
 
 from effectd.arrays import Array
@@ -61,10 +62,12 @@ class RowSpec:
     scale: Scale = "response"
     rules: tuple[Rule, ...] = ()
     weight: str | None = None
+    exposure: str | None = None
     sample_size: int | None = None
     seed: int = 0
     group_by: str | None = None
     group_bins: int = 4
+    group_edges: tuple[str, ...] = ()
     regions: tuple[Subset, ...] = ()
     """If given, the sampled rows are grouped by these in place of `group_by`."""
 
@@ -96,6 +99,13 @@ class GroupInfo:
     weight: float
     engine: str
     warnings: Warnings
+    weight_unit: float | None = None
+    """Workers scale the weights, so that their squares stay finite. This undoes that. None if there are no weights."""
+
+    def weights(self, totals: Array) -> Array | None:
+        """Sums of a worker's weights, in the table's own units."""
+        with np.errstate(over="ignore"):
+            return None if self.weight_unit is None else np.nan_to_num(totals * self.weight_unit)
 
 
 @dataclass
@@ -137,6 +147,8 @@ class Axis:
     points: Array
     labels: list[str] | None
     warnings: Warnings
+    base: int | None = None
+    """The position of the point at which curves are 0."""
 
     def as_list(self) -> list[float] | list[str]:
         return self.labels or list(self.points.tolist())

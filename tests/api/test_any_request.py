@@ -27,18 +27,29 @@ CHOICES = {
     ),
     "weight": st.sampled_from(["w", "spike", "gappy"]),
     "confidence": st.sampled_from([1e-300, 0.9, 1 - 1e-16]),
-    "scale": st.sampled_from(["log", "response"]),
+    "scale": st.sampled_from(["log", "response", "ratio"]),
     "min_rows": st.just(1),
     "min_gain": st.just(0),
     "top": st.sampled_from([0, 2]),
+    "exposure": st.sampled_from(["w", "x"]),
+    "group_edges": st.sampled_from([[0.5], [-1, 0.2, 9]]),
+    "base": st.sampled_from(["x==0.5", "level==q", "flag==true", "spike==-3"]),
+    "target": st.sampled_from(["gappy", "w", "flag"]),
+    "max_shift": st.just(0.1),
+    "tolerance": st.sampled_from([0, 1]),
     "format": st.sampled_from(["json", "json", "rows", "csv", "vega-lite", "svg"]),
 }
 
 
-@pytest.fixture(scope="module")
-def pair(service):
-    random = np.random.default_rng(0)
-    table = {
+ROWS = [
+    {"x": 0.2, "gappy": None, "flag": True, "level": "p", "constant": 2, "spike": 0},
+    {"x": 7, "gappy": 0.5, "flag": False, "level": "s", "constant": "2", "spike": 1e9, "text": "unread"},
+]
+
+
+def awkward_table(seed):
+    random = np.random.default_rng(seed)
+    return {
         "x": random.random(90),
         "gappy": np.where(random.random(90) < 0.3, np.nan, random.random(90)),
         "flag": random.random(90) < 0.5,
@@ -49,25 +60,40 @@ def pair(service):
         "w": random.choice([0, 1, 2.5, np.nan], 90),
         "empty": np.nan,
     }
+
+
+@pytest.fixture(scope="module")
+def pair(service):
     model = formula("x * where(isnan(gappy), 2, gappy) + flag * level + constant / (spike + x - 0.5)")
-    return service.pair(model, table, categories={"level": list("pqrs")})
+    return service.pair(model, awkward_table(0), categories={"level": list("pqrs")})
+
+
+@pytest.fixture(scope="module")
+def baselines(service):
+    other = service.pair(formula("x * level + flag"), awkward_table(1), categories={"level": ["q", "p", "new"]})
+    model, dataset = {"baseline_model": other["model"]}, {"baseline_dataset": other["dataset"]}
+    return [model, dataset, model | dataset]
 
 
 @pytest.mark.parametrize("route", ANALYSES)
-def test_any_mix_of_parameters(service, pair, route):
+def test_any_mix_of_parameters(service, pair, baselines, route):
     statuses = []
-    settings(max_examples=120)(given(st.data())(lambda data: ask_any(service, pair, route, data, statuses)))()
+    settings(max_examples=120)(
+        given(st.data())(lambda data: ask_any(service, pair, baselines, route, data, statuses))
+    )()
     assert statuses.count(200) > len(statuses) / 2
 
 
-def ask_any(service, pair, route, data, statuses):
+def ask_any(service, pair, baselines, route, data, statuses):
     analysis = ANALYSES[route]
     own = {name: choice for name, choice in CHOICES.items() if name in analysis.request_type.model_fields}
     asked = {name: data.draw(own[name]) for name in data.draw(st.lists(st.sampled_from(sorted(own)), max_size=6))}
-    count = 2 if route == "surfaces" else 1
-    asked["expected" if route == "checks" else "feature"] = data.draw(
-        st.lists(st.sampled_from(FEATURES), min_size=count, max_size=count, unique=True)
-    )
+    count, name = 1 + (route == "surfaces"), {"checks": "expected", "monotonicity": "increasing"}.get(route, "feature")
+    asked[name] = data.draw(st.lists(st.sampled_from(FEATURES), min_size=count, max_size=count, unique=True))
+    if route == "comparisons":
+        asked |= data.draw(st.sampled_from(baselines))
+    if route == "whatif":
+        asked["rows"] = data.draw(st.lists(st.sampled_from(ROWS), min_size=1, max_size=2))
     response = service.ask(route, pair, **asked)
     statuses.append(response.status_code)
     assert response.status_code in (200, 422), (asked, response.text)

@@ -108,7 +108,7 @@ def test_the_names_of_javascripts_properties_are_drawn(service, name):
 
 
 def strip_of(chart):
-    return [bar["rows"] for bar in chart["concat"][0]["vconcat"][1]["data"]["values"]]
+    return [bar["rows"] for bar in chart["concat"][0]["vconcat"][1]["layer"][0]["data"]["values"]]
 
 
 @pytest.mark.parametrize("method", ["pdp", "ale"])

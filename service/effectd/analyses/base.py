@@ -10,7 +10,7 @@ import orjson
 from effectd.analyses.context import Context
 from effectd.formats import Json
 from effectd.formats.view import View
-from effectd.messages import Facts, GroupInfo, GroupResult, Measurement, Sums, Warnings
+from effectd.messages import Facts, GroupInfo, GroupResult, Measurement, Sums, Task, Warnings
 from effectd.schemas.requests import AnalysisRequest
 from effectd.schemas.results import Result
 
@@ -19,13 +19,17 @@ ALGORITHM_VERSION = 3
 
 Request = TypeVar("Request", bound=AnalysisRequest)
 Unit = TypeVar("Unit")
+Outcome = TypeVar("Outcome")
 
 
 class Workers(Protocol):
     """The worker pool, as one computation sees it."""
 
-    excluded: tuple[int, ...] | None
-    """The rows that this computation has had to leave out so far, as in `Shard`."""
+    excluded: dict[object, tuple[int, ...]]
+    """For each dataset: the rows that this computation has had to leave out so far, as in `Shard`."""
+
+    async def run(self, task: Task[Outcome]) -> Outcome:
+        """Has one worker do a task that is not split."""
 
     async def measure(
         self, task: Measurement[Facts, Sums], seconds: float, share: float = 1.0
@@ -61,6 +65,8 @@ class Analysis(Generic[Request, Unit]):
     """Gives a unit's part of the answer, from `as_part`."""
     assemble: Callable[[list[bytes]], bytes] = b",".join
     """From the units' parts to the answer's own fields, as JSON without the outer braces."""
+    is_private: bool = False
+    """If so, requests hold personal data. They are POSTed, and get no job, no cache and no ETag."""
 
     @property
     def name(self) -> str:

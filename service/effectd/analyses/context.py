@@ -1,5 +1,6 @@
 """A request's model and dataset, against which its names are resolved and its size is judged."""
 
+import copy
 from dataclasses import dataclass
 
 from effectd.errors import Code, EffectdError, suggestion
@@ -11,7 +12,8 @@ from effectd.schemas.requests import MOST_PLAIN_NUMBERS, AnalysisRequest
 from effectd.settings import Limits
 from effectd.storage.records import DatasetRecord, ModelRecord
 from effectd.tables.conditions import parse_rule
-from effectd.tables.names import LabelIndex, NameIndex
+from effectd.tables.dates import as_date
+from effectd.tables.names import LabelIndex, NameIndex, as_number
 
 SECONDS_PER_VALUE = 2e-9
 
@@ -28,27 +30,39 @@ class Size:
 
 
 class Context:
-    def __init__(self, model: ModelRecord, dataset: DatasetRecord, limits: Limits) -> None:
-        self.model, self.dataset, self.limits = model, dataset, limits
+    baseline: "Context"
+    """Only for a request that names one."""
+
+    def __init__(self, model: ModelRecord, dataset: DatasetRecord | None, limits: Limits) -> None:
+        """Without a dataset, features go by the model's own names."""
+        self.model, self.limits = model, limits
+        self.dataset_id, self.table_rows = (dataset.id, dataset.layout.rows) if dataset else ("", 0)
         self.manifest, self.outputs = model.manifest, model.manifest.description.outputs
-        self._columns = {column.name: column for column in dataset.layout.columns}
+        self._columns = {column.name: column for column in dataset.layout.columns} if dataset else {}
         features = model.manifest.description.features
-        self._features: dict[str, Feature] = dict(
-            zip(bind_columns(features, list(self._columns)), features, strict=True)
-        )
+        names = bind_columns(features, list(self._columns)) if dataset else [feature.name for feature in features]
+        self._features: dict[str, Feature] = dict(zip(names, features, strict=True))
         self._by_model = {feature.name: name for name, feature in self._features.items()}
         self._feature_names, self._model_names = NameIndex(self._features), NameIndex(self._by_model)
         self._column_names, self._variable_names = NameIndex(self._columns), NameIndex(self._columns | self._features)
+
+    def against(self, baseline: "Context") -> "Context":
+        """A copy with a baseline."""
+        compared = copy.copy(self)
+        compared.baseline = baseline
+        return compared
 
     def features(self, wanted: tuple[str, ...] = ()) -> list[str]:
         """The wanted features, or all, in the table's spelling."""
         return list(dict.fromkeys(map(self._feature, dict.fromkeys(wanted)))) or list(self._features)
 
-    def _feature(self, wanted: str) -> str:
+    def alike(self, wanted: str) -> list[str]:
+        """The features that a name can mean, in the table's spelling or the model's."""
         found = self._feature_names.alike(wanted) or [self._by_model[name] for name in self._model_names.alike(wanted)]
-        if wanted in self._by_model and wanted not in found:
-            found = [self._by_model[wanted]]
-        if len(found) == 1:
+        return [self._by_model[wanted]] if wanted in self._by_model and wanted not in found else found
+
+    def _feature(self, wanted: str) -> str:
+        if len(found := self.alike(wanted)) == 1:
             return found[0]
         note = " It is a column, but the model does not take it as a feature." if wanted in self._columns else ""
         raise EffectdError(
@@ -58,6 +72,27 @@ class Context:
     def column(self, wanted: str, parameter: str) -> str:
         """The table's spelling of a column that `parameter` names."""
         return self._column_names.find_column(wanted, parameter)
+
+    def variable(self, wanted: str, parameter: str) -> str:
+        """As `column`, for a name that may be a feature's too."""
+        found = self.alike(wanted)
+        return (
+            found[0]
+            if len(found) == 1 and wanted not in self._columns
+            else self._variable_names.find_column(wanted, parameter)
+        )
+
+    def bases(self, texts: tuple[str, ...]) -> dict[str, str]:
+        """From a request's `base` to the point that it gives for each column or feature."""
+        bases: dict[str, str] = {}
+        for text in texts:
+            rule = parse_rule(text, self._variable_names)
+            if rule.op != "==" or rule.or_missing or bases.setdefault(rule.column, rule.values[0]) != rule.values[0]:
+                raise EffectdError(
+                    Code.INVALID_PARAMETER,
+                    f"`base` takes one point for a feature, such as age==45, not {text[:200]!r}.",
+                )
+        return bases
 
     def is_categorical(self, name: str) -> bool:
         """Whether a feature, or any other column, has levels."""
@@ -74,18 +109,32 @@ class Context:
     def rows(self, request: AnalysisRequest) -> RowSpec:
         """The rows and outputs that a request's common parameters name."""
         names = self._variable_names
-        everything = request.sample_size == "all" or request.sample_size >= self.dataset.layout.rows
+        everything = request.sample_size == "all" or request.sample_size >= self.table_rows
         return RowSpec(
             models=(ModelSpec(self.model.id, self._outputs(request.output)),),
-            dataset=self.dataset.id,
-            scale=request.scale,
+            dataset=self.dataset_id,
+            scale="log" if request.scale == "ratio" else request.scale,
             rules=tuple(sorted({parse_rule(text, names) for text in request.filter}, key=str)),
             weight=None if request.weight is None else self.column(request.weight, "weight"),
+            exposure=None if request.exposure is None else self.column(request.exposure, "exposure"),
             sample_size=None if everything else int(request.sample_size),
             seed=request.seed,
             group_by=None if request.group_by is None else names.find_column(request.group_by, "group_by"),
             group_bins=request.group_bins,
+            group_edges=self._cut_points(request),
         )
+
+    def _cut_points(self, request: AnalysisRequest) -> tuple[str, ...]:
+        """`group_edges` in ascending order, without repeats."""
+        values = {
+            as_date(text) if (number := as_number(text)) is None else number: text for text in request.group_edges
+        }
+        if values and (request.group_by is None or None in values):
+            raise EffectdError(
+                Code.INVALID_PARAMETER, "`group_edges` are numbers or dates, at which `group_by` is cut."
+            )
+        self.refuse_above("max_groups", len(values) + 1, "groups", "the number of `group_edges`")
+        return tuple(values[value] for value in sorted(values, key=lambda value: value or 0))
 
     def _outputs(self, wanted: tuple[str, ...]) -> tuple[int, ...]:
         classifier = self.manifest.description.classifier
@@ -110,13 +159,20 @@ class Context:
 
     def parameters(self, request: AnalysisRequest, rows: RowSpec, **resolved: object) -> Json:
         """The answer's `parameters`: the request's, with names as they were resolved."""
-        common = {"output": self.output_names(rows), "group_by": rows.group_by, "weight": rows.weight}
+        common = {
+            "output": self.output_names(rows),
+            "group_by": rows.group_by,
+            "weight": rows.weight,
+            "exposure": rows.exposure,
+        }
         return request.model_dump(mode="json") | common | resolved
 
     def size(self, rows: RowSpec) -> Size:
         """How many rows, groups and outputs a measurement of these rows can have."""
-        groups, total = 1, self.dataset.layout.rows
-        if rows.group_by is not None:
+        groups, total = 1, self.table_rows
+        if rows.group_edges:
+            groups = len(rows.group_edges) + 2
+        elif rows.group_by is not None:
             groups = self.most_points(rows.group_by, self.limits.max_groups + 1)
             if not self.is_categorical(rows.group_by):
                 groups = min(groups, max(MOST_PLAIN_NUMBERS, rows.group_bins + 1) + 1)

@@ -1,5 +1,6 @@
 """The routes of the analyses and of their jobs."""
 
+import asyncio
 from collections import Counter
 from typing import Annotated, Any, get_origin
 
@@ -9,6 +10,7 @@ from pydantic_core import from_json
 
 from effectd.analyses.base import Analysis
 from effectd.analyses.registry import ANALYSES
+from effectd.analyses.whatif.plan import ReadRow
 from effectd.api import openapi
 from effectd.api.dependencies import TheService
 from effectd.api.problems import RETRY_SECONDS, problem_response
@@ -18,6 +20,7 @@ from effectd.execution.resolving import ResolvedRequest
 from effectd.execution.service import Service
 from effectd.formats.view import MEDIA_TYPES
 from effectd.schemas.operations import Job
+from effectd.schemas.requests import Cell, Parameters
 
 CACHE_STATUS = {
     "hit": "effectd; hit",
@@ -58,11 +61,10 @@ def add_routes(analysis: Analysis[Any, Any]) -> None:
         "tags": ["analyses"],
         "responses": openapi.answers([analysis]),
     }
-    example = {name: field.examples[0] for name, field in parameters.model_fields.items() if field.is_required()}
+    example = {name: field.examples[0] for name, field in parameters.model_fields.items() if field.examples}
     # A body is JSON whatever its Content-Type says, as `curl -d` does not set one.
     as_json = BeforeValidator(lambda body: from_json(body) if isinstance(body, bytes) else body)
 
-    @router.get(**route, name=f"get_{analysis.name}")
     async def get(
         asked: Annotated[parameters, Query()], http: Request, wishes: Headers, service: TheService
     ) -> Response:
@@ -72,7 +74,6 @@ def add_routes(analysis: Analysis[Any, Any]) -> None:
                 raise EffectdError(Code.INVALID_PARAMETER, f"`{name}` is given {count} times. Give it once.")
         return await respond(service, await service.resolver.resolve(analysis, asked), wishes)
 
-    @router.post(**route, name=f"post_{analysis.name}")
     async def post(
         asked: Annotated[parameters, as_json, Body(examples=[example])],
         http: Request,
@@ -84,6 +85,10 @@ def add_routes(analysis: Analysis[Any, Any]) -> None:
             raise EffectdError(Code.INVALID_PARAMETER, "POST takes its parameters in the JSON body, not in the query.")
         return await respond(service, await service.resolver.resolve(analysis, asked), wishes)
 
+    if not analysis.is_private:  # A query would end up in proxies' logs.
+        router.get(**route, name=f"get_{analysis.name}")(get)
+    router.post(**route, name=f"post_{analysis.name}")(post)
+
 
 for listed in ANALYSES.values():
     add_routes(listed)
@@ -93,7 +98,9 @@ async def respond(service: Service, request: ResolvedRequest, wishes: Wishes) ->
     """The answer in its format, 304 if the caller has it already, or the job if it takes too long."""
     fresh, etag = "no-cache" in wishes.cache_control.lower(), f'"{request.digest}"'
     headers = {"etag": etag, "cache-control": "private, no-cache", "cache-status": CACHE_STATUS["hit"]}
-    if not fresh and etag in wishes.if_none_match:
+    if request.analysis.is_private:
+        headers = {"cache-control": "no-store"}
+    elif not fresh and etag in wishes.if_none_match:
         return Response(status_code=304, headers=headers)
 
     takes_job, seconds = wishes.patience(service.settings.wait_seconds)
@@ -115,6 +122,18 @@ def _job_response(job: Job, takes_job: bool) -> Response:
         return Response(job.model_dump_json(), 202, headers, "application/json")
     detail = f"The work is {job.progress:.0%} done and goes on. Send the same request again, or follow {url}."
     return problem_response(EffectdError(Code.STILL_RUNNING, detail), job_url=url)
+
+
+class RowQuery(Parameters):
+    row: int = Field(ge=0, le=2**53, description="The row's position in the dataset, from 0.")
+
+
+@router.get("/v1/rows", tags=["analyses"])
+async def get_row(asked: Annotated[RowQuery, Query()], service: TheService, response: Response) -> dict[str, Cell]:
+    """One row's values of a model's features, as `/v1/whatif` takes them. It needs a full key."""
+    (model, _), (dataset, _) = await asyncio.to_thread(service.registry.find_pair, asked.model, asked.dataset)
+    response.headers["cache-control"] = "no-store"
+    return await service.answers.scheduler.run(ReadRow(model.id, dataset.id, asked.row))
 
 
 async def _find_job(service: Service, job_id: str) -> JobRecord:

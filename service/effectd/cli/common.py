@@ -49,12 +49,17 @@ def read_settings(**overrides: Any) -> "Settings":
         fail('EFFECTD_SOURCES must be a JSON object, such as {"lake": "/data"}.', USAGE)
 
 
-def read_metadata(text: str | None, feature_names: str | None = None) -> dict[str, Any]:
-    """From JSON, or from the file that it names."""
+def read_json(text: str, what: str) -> Any:
+    """From JSON, or from the file that the text names."""
     try:
-        metadata = json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes()) if text else {}
+        return json.loads(text if text.lstrip().startswith(("{", "[")) else Path(text).read_bytes())
     except (OSError, ValueError) as error:
-        fail(f"Metadata must be a JSON object, or a file that holds one: {error}", USAGE)
+        fail(f"{what} must be JSON, or a file that holds it: {error}", USAGE)
+
+
+def read_metadata(text: str | None, feature_names: str | None = None) -> dict[str, Any]:
+    """The metadata from an option, with the `feature_names` from another."""
+    metadata = read_json(text, "Metadata") if text else {}
     if not isinstance(metadata, dict):
         fail("Metadata must be a JSON object.", USAGE)
     return metadata | ({"feature_names": [name.strip() for name in feature_names.split(",")]} if feature_names else {})

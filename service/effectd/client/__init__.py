@@ -4,8 +4,9 @@ import io
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote
@@ -14,11 +15,24 @@ import httpx
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from effectd.client.results import Checks, Drawable, Effects, Interactions, Regions, Summary, Surfaces
+from effectd.client.results import (
+    Checks,
+    Comparisons,
+    Drawable,
+    Effects,
+    Interactions,
+    Marginals,
+    Monotonicity,
+    Regions,
+    Summary,
+    Surfaces,
+    WhatIf,
+)
 from effectd.errors import EffectdError
 from effectd.schemas.operations import Info, Job, Problem
 from effectd.schemas.registry import Dataset, FeatureInfo, Model, Page
 from effectd.schemas.requests import Format
+from effectd.schemas.results import Reference
 from effectd.tables.folders import data_files, pack, read_chunks, walk
 
 if TYPE_CHECKING:
@@ -192,14 +206,20 @@ class Client:
 
     def features(self, model: str | Model, dataset: str | Dataset) -> list[FeatureInfo]:
         """The model's features, with their range or levels in the dataset."""
-        content = self._send("GET", "/v1/features", params=_pair(model, dataset)).content
+        content = self._send("GET", "/v1/features", params={"model": _id(model), "dataset": _id(dataset)}).content
         return TypeAdapter(list[FeatureInfo]).validate_json(content)
 
     def fetch(
-        self, analysis: str, model: str | Model, dataset: str | Dataset, format: Format = "json", **parameters: Any
+        self,
+        analysis: str,
+        model: str | Model,
+        dataset: str | Dataset | None,
+        format: Format = "json",
+        **parameters: Any,
     ) -> bytes:
         """Any analysis in any format, as the service sends it. Waits for its job if there is one."""
-        body = _json({**_pair(model, dataset), "format": format, **parameters})
+        asked = {"model": model, "dataset": dataset, "format": format, **parameters}
+        body = _json({name: _id(value) for name, value in asked.items()})
         headers = {"Prefer": "respond-async, wait=1", "Content-Type": "application/json"}
         deadline = time.monotonic() + self._timeout
         response = self._send("POST", f"/v1/{analysis}", content=body, headers=headers)
@@ -219,8 +239,14 @@ class Client:
             job = Job.model_validate_json(self._send("GET", f"/v1/jobs/{job.id}").content)
         return job
 
-    def _analyse(self, kind: type[R], model: str | Model, dataset: str | Dataset, **parameters: Any) -> R:
-        return kind.model_validate_json(self.fetch(kind.view.name, model, dataset, **parameters))
+    def _analyse(self, kind: type[R], model: str | Model, dataset: str | Dataset | None, **parameters: Any) -> R:
+        result = kind.model_validate_json(self.fetch(kind.view.name, model, dataset, **parameters))
+        if find_spec("vl_convert") is None:
+            # By their ids, so that the picture shows this result even if a name has moved since.
+            pinned = {name: own.id for name, own in result if isinstance(own, Reference)}
+            asked: dict[str, Any] = parameters | {"dataset": None} | pinned
+            result._fetch = lambda form: self.fetch(kind.view.name, format=form, **asked)
+        return result
 
     def effects(self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **parameters: Any) -> Effects:
         """Curves and their heterogeneity, for some features or all. Keywords are the API's parameters."""
@@ -250,18 +276,54 @@ class Client:
         """Compares the model's predictions with the scores in the `expected` columns."""
         return self._analyse(Checks, model, dataset, expected=expected, **parameters)
 
+    def comparisons(
+        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **parameters: Any
+    ) -> Comparisons:
+        """How far each feature's effect has moved from `baseline_model`, `baseline_dataset` or both."""
+        return self._analyse(Comparisons, model, dataset, feature=feature, **parameters)
+
+    def monotonicity(self, model: str | Model, dataset: str | Dataset, **parameters: Any) -> Monotonicity:
+        """Whether any row's prediction moves the wrong way with the `increasing` and `decreasing` features."""
+        return self._analyse(Monotonicity, model, dataset, **parameters)
+
+    def marginals(
+        self, model: str | Model, dataset: str | Dataset, feature: Texts = (), **parameters: Any
+    ) -> Marginals:
+        """The observed `target`, the mean prediction and the PDP, by band of each column."""
+        return self._analyse(Marginals, model, dataset, feature=feature, **parameters)
+
+    def whatif(
+        self, model: str | Model, dataset: str | Dataset | None = None, *, rows: Any, **parameters: Any
+    ) -> WhatIf:
+        """Profiles of `rows`: a dict, a list of dicts, or a data frame. The service does not keep them."""
+        return self._analyse(WhatIf, model, dataset, rows=_as_rows(rows), **parameters)
+
+
+def _as_rows(rows: Any) -> Any:
+    if hasattr(rows, "to_dicts"):  # polars
+        return rows.to_dicts()
+    if not hasattr(rows, "notna"):
+        return rows
+    known = rows.astype(object).where(rows.notna(), None)
+    return known.rename(columns=str).to_dict("records") if rows.ndim == 2 else known.rename(str).to_dict()
+
 
 def _path(kind: type[Model] | type[Dataset], reference: str | None = None) -> str:
     return f"/v1/{kind.__name__.lower()}s" + ("" if reference is None else f"/{quote(reference, safe='')}")
 
 
-def _pair(model: str | Model, dataset: str | Dataset) -> dict[str, str]:
-    return {"model": getattr(model, "id", str(model)), "dataset": getattr(dataset, "id", str(dataset))}
+def _id(reference: Any) -> Any:
+    """A registered model or dataset as its id, and anything else as it is."""
+    return reference.id if isinstance(reference, Model | Dataset) else reference
 
 
 def _json(value: object) -> bytes:
-    """Takes NumPy values, and any iterable such as a data frame's `columns`."""
-    return orjson.dumps(value, default=list, option=orjson.OPT_SERIALIZE_NUMPY)
+    """Takes NumPy values, dates, and any iterable such as a data frame's `columns`."""
+    return orjson.dumps(
+        value,
+        default=lambda own: list(own) if isinstance(own, Iterable) else str(own),
+        option=orjson.OPT_SERIALIZE_NUMPY,
+    )
 
 
 @contextmanager

@@ -1,16 +1,20 @@
 """The API's results, able to become data frames and pictures."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
 from effectd.analyses.checks import views as checks
+from effectd.analyses.comparisons import views as comparisons
 from effectd.analyses.effects import views as effects
 from effectd.analyses.interactions import views as interactions
+from effectd.analyses.marginals import views as marginals
+from effectd.analyses.monotonicity import views as monotonicity
 from effectd.analyses.regions import views as regions
 from effectd.analyses.summary import views as summary
 from effectd.analyses.surfaces import views as surfaces
-from effectd.formats import images
+from effectd.analyses.whatif import views as whatif
 from effectd.formats.view import View
 from effectd.schemas import results
 
@@ -20,6 +24,8 @@ if TYPE_CHECKING:
 
 class Drawable(BaseModel):
     view: ClassVar[View]
+    _fetch: Callable[[Any], bytes] | None = None
+    """Asks the service for this result in another format. Only the thin client, which cannot draw, sets it."""
 
     def to_frame(self) -> "pandas.DataFrame":
         """The records of `format=rows`. Needs pandas."""
@@ -33,6 +39,10 @@ class Drawable(BaseModel):
 
     def to_image(self, form: Literal["svg", "png"] = "png") -> bytes:
         """The chart, drawn."""
+        if self._fetch:
+            return self._fetch(form)
+        from effectd.formats import images
+
         return images.draw(self.view.render(self.model_dump(), form), form)
 
     def _repr_svg_(self) -> str:
@@ -61,3 +71,19 @@ class Regions(results.RegionsResult, Drawable):
 
 class Checks(results.ChecksResult, Drawable):
     view = checks.VIEW
+
+
+class Comparisons(results.ComparisonsResult, Drawable):
+    view = comparisons.VIEW
+
+
+class Monotonicity(results.MonotonicityResult, Drawable):
+    view = monotonicity.VIEW
+
+
+class Marginals(results.MarginalsResult, Drawable):
+    view = marginals.VIEW
+
+
+class WhatIf(results.WhatIfResult, Drawable):
+    view = whatif.VIEW

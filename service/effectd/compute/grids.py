@@ -1,6 +1,6 @@
 """Chooses a feature's grid, and finds each row's place on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from effectd.messages import Axis, Warnings
 from effectd.models.bound import BoundFeature
 from effectd.stats import grids
 from effectd.stats.levels import order_levels
+from effectd.stats.moments import count_cells
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Grid:
     points: Floats
     has_bins: bool = False
     warnings: Warnings = field(default_factory=list)
+    base: float | None = None
+    """The point at which curves are 0."""
 
     @property
     def is_categorical(self) -> bool:
@@ -32,7 +35,17 @@ class Grid:
         """The grid as it is sent to the web process."""
         levels = self.feature.variable.levels
         labels = None if levels is None else [levels[int(point)] for point in self.points]
-        return Axis(self.points, labels, self.warnings)
+        return Axis(self.points, labels, self.warnings, None if self.base is None else self.position_of(self.base))
+
+    def position_of(self, point: float) -> int:
+        """Where the base is on this grid. ALE has no value at a level without rows."""
+        if point not in self.points:
+            name, label = self.feature.name, self.feature.variable.label(point)
+            raise EffectdError(
+                Code.NO_USABLE_ROWS,
+                f"ALE needs rows at the `base` of {name!r}, {label!r}, in every group. Choose another.",
+            )
+        return int(np.argmax(self.points == point))
 
     def values(self, rows: Indices) -> Floats:
         """The rows' values of the feature, as the model gets them."""
@@ -75,16 +88,16 @@ def table_values(selection: Selection, feature: BoundFeature) -> Floats:
     return np.sort(feature.as_seen(values))
 
 
-def given_points(feature: BoundFeature, given: tuple[str, ...]) -> Floats:
-    """The caller's `grid`, without repeats. Numbers are sorted, and levels keep their order."""
-    points = np.array([feature.variable.read(text, "grid") for text in given], np.float64)
+def given_points(feature: BoundFeature, given: tuple[str, ...], parameter: str = "grid") -> Floats:
+    """The caller's points, without repeats. Numbers are sorted, and levels keep their order."""
+    points = np.array([feature.variable.read(text, parameter) for text in given], np.float64)
     is_unfit = ~feature.can_score(points)
     if feature.kind == "numeric" and not feature.feature.dtype.startswith("float"):
         is_unfit |= np.floor(points) != points
     if is_unfit.any():
         raise EffectdError(
             Code.INVALID_PARAMETER,
-            f"The model cannot take {given[np.argmax(is_unfit)]!r} from `grid` for {feature.name!r}, "
+            f"The model cannot take {given[np.argmax(is_unfit)]!r} from `{parameter}` for {feature.name!r}, "
             f"a {feature.kind} {feature.feature.dtype} input.",
         )
     return np.unique(feature.as_seen(points)) if feature.kind == "numeric" else np.array(list(dict.fromkeys(points)))
@@ -136,6 +149,22 @@ def ale_grid(
     return Grid(feature, edges, True, [("tied_values", detail)] * is_widened + _if_constant(feature, edges))
 
 
+def with_base(grid: Grid, selection: Selection, rows: Indices, base: str | None) -> Grid:
+    """The grid with a base: the caller's point, which joins it, or else the point of most weight among these rows."""
+    if base is None:
+        totals = count_cells(grid.cells(rows), len(grid.points), selection.weights(rows))[1]
+        return replace(grid, base=float(grid.points[totals.argmax()]))
+    (point,), points = given_points(grid.feature, (base,), "base"), grid.points
+    if grid.has_bins and not points[0] <= point <= points[-1]:
+        raise EffectdError(
+            Code.INVALID_PARAMETER,
+            f"The `base` of {grid.feature.name!r}, {base}, lies outside the rows, where ALE has no value.",
+        )
+    if point not in points:
+        points = np.append(points, point) if grid.is_categorical else np.union1d(points, [point])
+    return replace(grid, points=points, base=float(point))
+
+
 def without_empty_levels(grid: Grid, rows: Indices) -> Grid:
     """A categorical grid less the levels that none of these rows has."""
     is_used = np.bincount(grid.cells(rows) + 1, minlength=len(grid.points) + 1)[1:] > 0
@@ -145,4 +174,4 @@ def without_empty_levels(grid: Grid, rows: Indices) -> Grid:
         return grid
     empty = [label for label, used in zip(grid.axis.labels or [], is_used, strict=True) if not used]
     warning = ("empty_level", f"No used row has {grid.feature.name!r} at {quoted(empty)}, so ALE leaves that out.")
-    return Grid(grid.feature, grid.points[is_used], False, [*grid.warnings, warning])
+    return replace(grid, points=grid.points[is_used], warnings=[*grid.warnings, warning])

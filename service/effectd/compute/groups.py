@@ -8,9 +8,12 @@ from effectd.arrays import Floats, Indices
 from effectd.errors import Code, EffectdError
 from effectd.messages import Subset
 from effectd.schemas.requests import MOST_PLAIN_NUMBERS
+from effectd.schemas.results import Operator
 from effectd.stats.grids import bin_ends, count_below, rank_edges
 from effectd.tables.conditions import Rule
 from effectd.tables.variables import Variable, without_copying
+
+SIDES: dict[Operator, str] = {">": "over", "<=": "up to"}
 
 
 def group_rows(variable: Variable, rows: Indices, bins: int, most: int) -> list[tuple[Subset, Indices]]:
@@ -32,10 +35,27 @@ def group_rows(variable: Variable, rows: Indices, bins: int, most: int) -> list[
             Code.TOO_LARGE,
             f"`group_by={name}` gives more than the limit of {most} groups. Choose another column, or `filter` it.",
         )
-    subsets.append(Subset("(missing)", (Rule(name, "is missing"),)))
+    subsets.append(_missing(name))
     positions = np.where(is_missing, len(ends), count_below(ends, values)).astype(np.min_scalar_type(len(ends)))
     members = np.split(rows[np.argsort(positions, kind="stable")], np.bincount(positions).cumsum())
     return [(subset, own) for subset, own in zip(subsets, members, strict=False) if len(own)]
+
+
+def cut_rows(variable: Variable, rows: Indices, cuts: tuple[str, ...]) -> list[tuple[Subset, Indices]]:
+    """As `group_rows`, for the ranges up to, between and over some ascending cut points."""
+    subsets = []
+    for low, high in pairwise([None, *cuts, None]):
+        rules = [Rule(variable.name, op, (end,)) for op, end in zip(SIDES, (low, high), strict=True) if end is not None]
+        subsets.append(Subset(" ".join(f"{SIDES[rule.op]} {rule.values[0]}" for rule in rules), tuple(rules)))
+    groups = [
+        (subset, rows[np.all([variable.meets(rule, rows) for rule in subset.rules], axis=0)])
+        for subset in [*subsets, _missing(variable.name)]
+    ]
+    return [(subset, own) for subset, own in groups if len(own)]
+
+
+def _missing(name: str) -> Subset:
+    return Subset("(missing)", (Rule(name, "is missing"),))
 
 
 def _edges(ordered: Floats, bins: int) -> Floats:

@@ -1,5 +1,7 @@
 """Which rows a computation uses: filtered, grouped, sampled, and without those that a model cannot take."""
 
+import copy
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from effectd.arrays import Floats, Indices, Mask
-from effectd.compute.groups import group_rows
+from effectd.compute.groups import cut_rows, group_rows
 from effectd.compute.skipping import SkipReason, are_scorable, explain, reasons_in, usable_rows
 from effectd.errors import Code, EffectdError, quoted
 from effectd.messages import GroupInfo, RowSpec, Subset
@@ -40,15 +42,17 @@ class Selection:
         self, models: list[BoundModel], spec: RowSpec, excluded: tuple[int, ...] | None, limits: Limits
     ) -> None:
         """`models` are all bound to the same table. `excluded` is as in `Shard`."""
-        self.spec, self.table, self._is_screened = spec, models[0].table, excluded is not None
+        self.spec, self.models, self.table, self._is_screened = spec, models, models[0].table, excluded is not None
         self.predictors = [
             Predictor(model, own.outputs, spec.scale) for model, own in zip(models, spec.models, strict=True)
         ]
         self.predictor = self.predictors[0]
         self.features = {name: feature for model in reversed(models) for name, feature in model.features.items()}
         """Those of all models. Where two have the same one, it is as the first takes it."""
+        self.grids: dict[str, tuple[int, object]] = {}
+        """For `/v1/whatif`: each feature's latest grid, and the size that was asked for."""
 
-        self._weights = self._read_weights()
+        self._weights, self._weight_unit = self._read_weights()
         kept = self._meet(spec.rules, ALL, self.table.rows)
         if not kept.any():
             raise EffectdError(Code.NO_USABLE_ROWS, f"No row meets the filter {quoted(spec.rules)}. Loosen it.")
@@ -62,7 +66,12 @@ class Selection:
             reason for model in models for own in model.features.values() for reason in reasons_in(own, self.sample)
         ]
         if self._weights is not None:
-            self._reasons.append(SkipReason(np.isnan(self._weights[self.sample]), f"lack the weight {spec.weight!r}"))
+            self._reasons.append(
+                SkipReason(
+                    np.isnan(self._weights[self.sample]),
+                    f"lack the weight {quoted(filter(None, (spec.weight, spec.exposure)))}",
+                )
+            )
         if excluded is not None:
             self._reasons.append(self._unscorable(excluded))
 
@@ -83,18 +92,40 @@ class Selection:
         """These rows' weights, up to a common factor. All are 1 without `weight`."""
         return np.ones(len(rows)) if self._weights is None else self._weights[rows]
 
-    def _read_weights(self) -> Floats | None:
-        if self.spec.weight is None:
-            return None
-        weights = self.table.columns[self.spec.weight].numbers("`weight` needs numbers")
-        if (is_wrong := (weights < 0) | np.isinf(weights)).any() or not (weights > 0).any():
-            raise EffectdError(
-                Code.INVALID_PARAMETER,
-                f"The `weight` column {self.spec.weight!r} has {weights[np.argmax(is_wrong)]} in row "
-                f"{np.argmax(is_wrong) + 1}. Weights are finite, none is negative, and some are above 0.",
-            )
-        # Only ratios matter. A power of two changes no digit, and keeps sums of squares finite.
-        return np.asarray(np.ldexp(weights, -np.frexp(np.nanmax(weights))[1]))
+    def _read_weights(self) -> tuple[Floats | None, float | None]:
+        """Each row's weight times its exposure, divided by a common unit, and that unit."""
+        product, unit = None, 1.0
+        for parameter, name in ("weight", self.spec.weight), ("exposure", self.spec.exposure):
+            if name is None:
+                continue
+            weights = self.table.columns[name].numbers(f"`{parameter}` needs numbers")
+            if (is_wrong := (weights < 0) | np.isinf(weights)).any() or not (weights > 0).any():
+                raise EffectdError(
+                    Code.INVALID_PARAMETER,
+                    f"The `{parameter}` column {name!r} has {weights[np.argmax(is_wrong)]} in row "
+                    f"{np.argmax(is_wrong) + 1}. Weights are finite, none is negative, and some are above 0.",
+                )
+            # A power of two changes no digit, and keeps sums of squares finite.
+            own = math.ldexp(1, math.frexp(np.nanmax(weights))[1] - 1)
+            product, unit = weights / own * (1 if product is None else product), unit * own
+        return product, None if product is None else unit
+
+    def per_exposure(self, values: Floats) -> Floats:
+        """A column of amounts, [all rows], as rates: divided by the exposure, if there is one."""
+        if self.spec.exposure is None:
+            return values
+        with np.errstate(all="ignore"):
+            return values / self.table.columns[self.spec.exposure].numbers("`exposure` needs numbers")
+
+    def of_model(self, position: int) -> "Selection":
+        """The same rows, with another of the models as `predictor`."""
+        view = copy.copy(self)
+        view.predictor, view.features = self.predictors[position], self.features | self.models[position].features
+        return view
+
+    def sampled(self) -> dict[Subset, Indices]:
+        """Each group's sampled rows, usable or not."""
+        return {subset: self.sample[members] for subset, members in self._members}
 
     def _meet(self, rules: Iterable[Rule], rows: Rows, count: int) -> Mask:
         met = np.ones(count, bool)
@@ -109,7 +140,12 @@ class Selection:
         if spec.group_by is None:
             sample = draw(rows, size, spec.seed)
         else:
-            groups = group_rows(self.variable(spec.group_by), rows, spec.group_bins, most_groups)
+            variable = self.variable(spec.group_by)
+            groups = (
+                cut_rows(variable, rows, spec.group_edges)
+                if spec.group_edges
+                else group_rows(variable, rows, spec.group_bins, most_groups)
+            )
             drawn = {subset: draw(own, size, spec.seed) for subset, own in groups}
             sample = np.sort(np.concatenate([rows[:0], *drawn.values()]))
             members = [(subset, np.searchsorted(sample, own)) for subset, own in drawn.items()]
@@ -177,7 +213,9 @@ class Selection:
                 if len(rows) < FEWEST_ROWS and subset.rules:
                     warnings.append(("sparse_data", f"This group rests on only {len(rows)} row(s)."))
                 weight, engine = float(self.weights(rows).sum()), self.predictor.model.manifest.engine
-                info = GroupInfo(subset.label, len(rows), len(sampled) - len(rows), weight, engine, warnings)
+                info = GroupInfo(
+                    subset.label, len(rows), len(sampled) - len(rows), weight, engine, warnings, self._weight_unit
+                )
                 groups.append(Group(subset, rows, info))
         return groups
 

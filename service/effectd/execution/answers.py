@@ -9,10 +9,11 @@ from typing import Literal
 import orjson
 
 from effectd.errors import Code, EffectdError
+from effectd.execution.computation import Computation
 from effectd.execution.jobs import JobRecord, Jobs, cancelled
 from effectd.execution.metrics import Metrics
 from effectd.execution.resolving import ResolvedRequest
-from effectd.execution.scheduler import Scheduler
+from effectd.execution.scheduler import Priority, Scheduler
 from effectd.execution.tasks import DrawChart
 from effectd.formats.view import IMAGE_FORMATS
 from effectd.schemas.operations import Job
@@ -43,6 +44,8 @@ class Answers:
 
     async def answer(self, request: ResolvedRequest, *, fresh: bool, seconds: float) -> Answer | Job:
         """The answer or, if it takes over `seconds`, the job that goes on. `fresh` recomputes."""
+        if request.analysis.is_private:
+            return await self._answer_privately(request)
         deadline, job_id, keys = time.monotonic() + seconds, f"j_{request.digest}", tuple(request.units)
         active = self.jobs.active
         job = active.get(job_id)  # It may end while the cache is asked.
@@ -75,6 +78,16 @@ class Answers:
             return job.record().job
         return Answer(request.body(job.parts), result, job.queue_seconds, job.compute_seconds)
 
+    async def _answer_privately(self, request: ResolvedRequest) -> Answer:
+        computation, priority = Computation(self.scheduler, 1), Priority()
+        self.scheduler.add_waiter(computation.waiters, priority)
+        with self.jobs.private():
+            parts = [
+                await request.analysis.compute(request.context, unit, computation) for unit in request.units.values()
+            ]
+        began = priority.started or priority.created
+        return Answer(request.body(parts), "bypass", began - priority.created, time.monotonic() - began)
+
     async def formatted(self, request: ResolvedRequest, answer: Answer) -> bytes:
         """The answer in the format that the request asks for."""
         key, form = f"rendered:{request.digest}", request.request.format
@@ -85,7 +98,8 @@ class Answers:
             content = await asyncio.to_thread(lambda: request.analysis.view.render(orjson.loads(answer.body), form))
             if form in IMAGE_FORMATS:  # Drawing takes a core, so a worker does it.
                 content = await self.scheduler.run(DrawChart(content, form))
-            await self.cache.set(key, content, self.cache_seconds)
+            if not request.analysis.is_private:
+                await self.cache.set(key, content, self.cache_seconds)
         return content
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from effectd.errors import Code, EffectdError
 from effectd.execution.scheduler import Scheduler, Waiters
-from effectd.messages import Facts, GroupResult, Measurement, Shard, ShardResult, Sums
+from effectd.messages import Facts, GroupResult, Measurement, Result, Shard, ShardResult, Sums, Task
 
 TASK_SECONDS = 0.2
 """What a task should take, so that other jobs get their turn and progress moves."""
@@ -24,8 +24,11 @@ class Computation:
     def __init__(self, scheduler: Scheduler, siblings: int) -> None:
         """`siblings` counts the computations that the same request starts."""
         self.progress, self.waiters = 0.0, Waiters(set())
-        self.excluded: tuple[int, ...] | None = None
+        self.excluded: dict[object, tuple[int, ...]] = {}
         self._scheduler, self._siblings = scheduler, siblings
+
+    async def run(self, task: Task[Result]) -> Result:
+        return await self._scheduler.run(task, self.waiters)
 
     async def measure(
         self, task: Measurement[Facts, Sums], seconds: float, share: float = 1.0
@@ -42,7 +45,8 @@ class Computation:
                 return [_merge(results[start : start + count]) for start in range(0, len(results), count)]
             # Grids and weights depend on the rows used, so the work starts again without these. The first time,
             # only rows whose own prediction is not finite go: their values may be what spoiled the others' grid.
-            self.excluded = () if self.excluded is None else tuple(sorted(unscorable.union(self.excluded)))
+            before = self.excluded.get(dataset := tasks[0].rows.dataset)
+            self.excluded[dataset] = () if before is None else tuple(sorted(unscorable.union(before)))
         raise EffectdError(
             Code.NO_USABLE_ROWS,
             "The model gives no finite prediction for many rows on this grid. Give a narrower `grid`.",
@@ -64,8 +68,8 @@ class Computation:
         async def take_shards() -> None:
             for position in remaining:
                 number, index = divmod(position, count)
-                task = replace(tasks[number], shard=Shard(index, count, f"{run}/{number}", self.excluded))
-                result = results[position] = await self._scheduler.run(task, self.waiters)
+                shard = Shard(index, count, f"{run}/{number}", self.excluded.get(tasks[number].rows.dataset))
+                result = results[position] = await self.run(replace(tasks[number], shard=shard))
                 self.progress = min(self.progress + share * result.share / len(tasks), 0.99)
 
         try:

@@ -7,7 +7,8 @@ asynchronously, is published in the cache with a sign of life, where any replica
 import asyncio
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -35,7 +36,7 @@ class JobRecord(BaseModel):
     job: Job
     analysis: str
     request: dict[str, Any]
-    ids: tuple[str, str]
+    ids: dict[str, str]
     run: str
     """Tells this attempt from others with the same job id."""
     updated_at: float
@@ -83,7 +84,7 @@ class LocalJob:
             job=job,
             analysis=resolved.analysis.name,
             request=resolved.request.model_dump(),
-            ids=(resolved.context.model.id, resolved.context.dataset.id),
+            ids=resolved.ids,
             run=self.run,
             updated_at=time.time(),
         )
@@ -99,7 +100,7 @@ class LocalJob:
 class Jobs:
     def __init__(self, settings: Settings, single_flight: SingleFlight, cache: ResultCache, metrics: Metrics) -> None:
         self.active: dict[str, LocalJob] = {}
-        self.is_draining = False
+        self.is_draining, self._private = False, 0
         self._settings, self._single_flight, self._cache, self._metrics = settings, single_flight, cache, metrics
         self._ended: ByteCache[str] = ByteCache(ENDED_JOB_BYTES)
         """Their records, which the result cache might evict."""
@@ -109,13 +110,26 @@ class Jobs:
         if self.is_draining:
             raise EffectdError(Code.SHUTTING_DOWN, "The service is shutting down. Try again shortly.")
 
+    def _refuse_if_full(self) -> None:
+        self.refuse_if_draining()
+        if (count := len(self.active) + self._private) >= self._settings.max_jobs:
+            raise EffectdError(
+                Code.QUEUE_FULL, f"The queue is full, at {count} jobs (EFFECTD_MAX_JOBS). Try again shortly."
+            )
+
+    @contextmanager
+    def private(self) -> Iterator[None]:
+        """Holds a place in the queue for work of which no record is kept."""
+        self._refuse_if_full()
+        self._private += 1
+        try:
+            yield
+        finally:
+            self._private -= 1
+
     def start(self, job_id: str, request: ResolvedRequest, cached: list[bytes | None]) -> LocalJob:
         """Starts computing those of the request's units that have no `cached` part."""
-        self.refuse_if_draining()
-        if len(self.active) >= self._settings.max_jobs:
-            raise EffectdError(
-                Code.QUEUE_FULL, f"The queue is full, at {len(self.active)} jobs (EFFECTD_MAX_JOBS). Try again shortly."
-            )
+        self._refuse_if_full()
         job = self.active[job_id] = LocalJob(job_id, request)
         self._ended.drop(job_id)
         missing = [key for key, part in zip(request.units, cached, strict=True) if part is None]

@@ -10,8 +10,10 @@ import msgspec
 from effectd.analyses.base import ALGORITHM_VERSION, Analysis, as_part
 from effectd.analyses.context import Context
 from effectd.caching import ByteCache
+from effectd.formats import Json
 from effectd.schemas.requests import AnalysisRequest
 from effectd.settings import Limits
+from effectd.storage.records import DatasetRecord, ModelRecord
 from effectd.storage.registry import Registry
 
 CONTEXT_BYTES = 64 << 20
@@ -29,6 +31,8 @@ def digest(*parts: object) -> str:
 class ResolvedRequest:
     analysis: Analysis[Any, Any]
     request: AnalysisRequest
+    ids: dict[str, str]
+    """Of the models and datasets, by the parameter that names each."""
     context: Context
     units: dict[str, Any]
     """By their keys in the cache."""
@@ -48,29 +52,41 @@ class Resolver:
         self._contexts: ByteCache[Context] = ByteCache(CONTEXT_BYTES)
 
     async def resolve(
-        self, analysis: Analysis[Any, Any], request: AnalysisRequest, pinned: tuple[str, str] | None = None
+        self, analysis: Analysis[Any, Any], request: AnalysisRequest, pinned: dict[str, str] | None = None
     ) -> ResolvedRequest:
-        """Plans a request. `pinned` are the ids that its model and dataset had when its job began."""
-        references = pinned or (request.model, request.dataset)
+        """Plans a request. `pinned` are the ids that its models and datasets had when its job began."""
+        references = request.references()
         if self._registry.store.is_remote:
-            found = await asyncio.to_thread(self._registry.find_pair, *references)
+            found = await asyncio.to_thread(self._find, pinned or references)
         else:
-            found = self._registry.find_pair(*references)
-        (model, model_name), (dataset, dataset_name) = found
-        if pinned:
-            model_name = model_name if request.model == model.id else request.model
-            dataset_name = dataset_name if request.dataset == dataset.id else request.dataset
+            found = self._find(pinned or references)
+        records = {name: record for name, (record, _) in found.items()}
+        head: Json = {"model": None, "dataset": None} | {
+            parameter: {"id": record.id, "name": name if references[parameter] == record.id else references[parameter]}
+            for parameter, (record, name) in found.items()
+        }
 
-        if (context := self._contexts.get((model.id, dataset.id))) is None:
-            levels = sum(len(feature.levels or ()) for feature in model.manifest.description.features)
-            size = BYTES_PER_COLUMN * len(dataset.layout.columns) + BYTES_PER_LEVEL * levels
-            context = self._contexts.put((model.id, dataset.id), Context(model, dataset, self._limits), size)
+        context = self._context(records["model"], records.get("dataset"))
+        if len(found.keys() - {"model", "dataset"}):
+            for kind in "model", "dataset":
+                records.setdefault(f"baseline_{kind}", records[kind])
+                head.setdefault(f"baseline_{kind}", head[kind])
+            context = context.against(self._context(records["baseline_model"], records["baseline_dataset"]))
 
         plan = analysis.plan(context, request)
-        head = {
-            "model": {"id": model.id, "name": model_name},
-            "dataset": {"id": dataset.id, "name": dataset_name},
-            "parameters": plan.parameters,
-        }
+        head["parameters"] = plan.parameters
         units = {f"result:{digest(type(unit).__name__, unit)}": unit for unit in plan.units}
-        return ResolvedRequest(analysis, request, context, units, as_part(head), digest(analysis.name, head))
+        ids = {name: record.id for name, (record, _) in found.items()}
+        return ResolvedRequest(analysis, request, ids, context, units, as_part(head), digest(analysis.name, head))
+
+    def _find(self, references: dict[str, str]) -> dict[str, tuple[Any, str | None]]:
+        """For each parameter: the record, and a name that points to it now."""
+        return {name: self._registry.of(name.removeprefix("baseline_")).find(own) for name, own in references.items()}
+
+    def _context(self, model: ModelRecord, dataset: DatasetRecord | None) -> Context:
+        key, features = (model.id, dataset and dataset.id), model.manifest.description.features
+        if (context := self._contexts.get(key)) is None:
+            size = BYTES_PER_COLUMN * len(dataset.layout.columns if dataset else features)
+            size += BYTES_PER_LEVEL * sum(len(feature.levels or feature.known_hashes) for feature in features)
+            context = self._contexts.put(key, Context(model, dataset, self._limits), size)
+        return context

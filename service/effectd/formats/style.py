@@ -77,7 +77,25 @@ def layer(values: list[Json], mark: Json, **encoding: Json) -> Json:
 def output_name(output: str, parameters: Json) -> str:
     """An output as an axis names it, with its scale."""
     output = f"class {output}" if output.isdecimal() else output.strip()
-    return output if parameters["scale"] == "response" else f"{parameters['scale']} of {output}"
+    return " of ".join(filter(None, [parameters["scale"] * (parameters["scale"] != "response"), output]))
+
+
+def value_title(output: str, parameters: Json, is_centred: bool = False, is_mean: bool = False) -> str:
+    """What a vertical axis of predictions shows."""
+    kind = "Change in the prediction" if is_centred else "Mean" if is_mean else "Prediction"
+    if parameters["scale"] == "ratio":
+        kind, parameters = "Ratio to the base", {"scale": "response"}
+    return f"{kind} ({name})" if (name := output_name(output, parameters)) else kind
+
+
+def strip_name(parameters: Json) -> str:
+    """What the bars along an axis show."""
+    return "expos." if parameters["exposure"] else "weight" if parameters["weight"] else "data"
+
+
+def in_group(entry: Json, parameters: Json) -> str:
+    """The end of a heading that names the entry's group, if it has one."""
+    return "" if entry["group"] is None else f", {parameters['group_by']}: {entry['group']}"
 
 
 def series_name(entry: Json, parameters: Json) -> str:

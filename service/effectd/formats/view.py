@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import orjson
@@ -43,6 +44,8 @@ class View:
     panels: Callable[[Json], list[Json]]
     failure: Callable[[Json], str] | None = None
     """What the command says when the result's `passed` is false."""
+    headline: Callable[[Json], str] | None = None
+    """What the command prints below its table."""
 
     def as_records(self, result: Json) -> list[Json]:
         return [dict(zip(self.columns, record, strict=True)) for record in self.records(result)]
@@ -84,6 +87,12 @@ def warning_codes(entry: Json) -> str:
 def number_or_level(point: float | str) -> Record:
     """A grid point as two cells, so that each column has one type."""
     return (None, point) if isinstance(point, str) else (point, None)
+
+
+def per_point(entry: Json, fields: tuple[str, ...]) -> Iterator[Record]:
+    """For each of an entry's grid points: the point as two cells, and its value in each field, or None."""
+    lists = (entry[name] or repeat(None) for name in fields)
+    return ((*number_or_level(point), *values) for point, *values in zip(entry["grid"], *lists, strict=False))
 
 
 class _SafeText(dict[str, str]):

@@ -2,7 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, StrictBool
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    Strict,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+)
+
+from effectd.schemas.registry import Label
 
 Method = Literal["pdp", "ice", "ale", "derivative", "rhale"]
 Center = Literal["none", "mean", "start"]
@@ -24,11 +36,27 @@ def _explain_sample_size(value: object) -> object:
 
 ONE_OR_MANY = BeforeValidator(_as_list)
 Texts = Annotated[tuple[str, ...], ONE_OR_MANY]
+Points = Annotated[tuple[StrictBool | FiniteFloat | str, ...], ONE_OR_MANY]
+Confidence = Annotated[
+    float | None, Field(gt=0, lt=1, description="A level such as 0.95: adds pointwise `lower` and `upper`.")
+]
+Bases = Annotated[
+    Texts, Field(max_length=10_000, description="Points such as `age==45`, at which a curve is 0, or 1 as a ratio.")
+]
 Count = Annotated[int, Field(ge=1)]
 SampleSize = Annotated[Count | Literal["all"], BeforeValidator(_explain_sample_size)]
 SAMPLE_SIZE = (
     "Rows used, or `all`, drawn after any `filter` and for each group. The same rows serve every feature and method."
 )
+DEMO_ROW = {
+    "hour": 8,
+    "working_day": 1,
+    "weather": "rain",
+    "temperature": 12,
+    "feels_like": 11,
+    "humidity": 80,
+    "wind": 9,
+}
 
 
 class Parameters(BaseModel):
@@ -51,9 +79,18 @@ class AnalysisRequest(Parameters):
     group_bins: int = Field(
         4, ge=2, le=100, description=f"Bins for a `group_by` column of over {MOST_PLAIN_NUMBERS} numbers."
     )
+    group_edges: Texts = Field((), max_length=1000, description="Your own cut points for `group_by`.")
     weight: str | None = Field(None, description="A column of row weights, none negative.")
-    scale: Scale = Field("response", description="Applied to each prediction, before any averaging.")
+    exposure: str | None = Field(None, description="A column that weighs rows, for a model that predicts a rate.")
+    scale: Scale | Literal["ratio"] = Field(
+        "response", description="Applied to each prediction, before any averaging. `ratio` is relative to `base`."
+    )
     format: Format = Field("json", description="`rows` and `csv` are flat records; the others are charts.")
+
+    def references(self) -> dict[str, str]:
+        """The id or name in each parameter that names a model or a dataset."""
+        named = {name: getattr(self, name, None) for name in ("model", "dataset", "baseline_model", "baseline_dataset")}
+        return {name: reference for name, reference in named.items() if reference}
 
 
 class GridRequest(AnalysisRequest):
@@ -72,16 +109,13 @@ class EffectsRequest(GridRequest):
     method: Annotated[tuple[Method, ...], ONE_OR_MANY] = Field(
         ("pdp",), min_length=1, description="`ice` is the PDP with its lines."
     )
-    grid: Annotated[tuple[StrictBool | FiniteFloat | str, ...], ONE_OR_MANY] = Field(
-        (), max_length=1000, description="Your own points, levels or ALE edges, for one feature."
-    )
+    grid: Points = Field((), max_length=1000, description="Your own points, levels or ALE edges, for one feature.")
     center: Center | None = Field(
         None, description="`start` puts each curve at 0 on the first point. Default: `mean` for ALE, else `none`."
     )
     ice_lines: int = Field(50, ge=0, le=1_000_000, description="Lines returned. Statistics cover every row used.")
-    confidence: float | None = Field(
-        None, gt=0, lt=1, description="A level such as 0.95: adds pointwise `lower` and `upper`."
-    )
+    confidence: Confidence = None
+    base: Bases = ()
 
 
 class RegionsRequest(EffectsRequest):
@@ -109,6 +143,7 @@ class SurfacesRequest(GridRequest):
     method: Annotated[tuple[Literal["pdp", "ale"], ...], ONE_OR_MANY] = Field(
         ("pdp",), min_length=1, description="`ale` gives the pure second-order effect."
     )
+    base: Bases = ()
 
 
 class InteractionsRequest(AnalysisRequest):
@@ -131,3 +166,63 @@ class ChecksRequest(AnalysisRequest):
     tolerance: FiniteFloat = Field(
         1e-4, ge=0, description="A row differs past this share of the expected scores' mean magnitude."
     )
+
+
+class ComparisonsRequest(GridRequest):
+    """How far each feature's effect has moved from a baseline model or dataset."""
+
+    baseline_model: str | None = Field(None, min_length=1, description="Default: `model`.", examples=["demo-retrained"])
+    baseline_dataset: str | None = Field(None, min_length=1, description="Default: `dataset`.")
+    method: Annotated[tuple[Literal["pdp", "ale"], ...], ONE_OR_MANY] = Field(
+        ("pdp",), min_length=1, description="The curves to compare."
+    )
+    grid: Points = Field((), max_length=1000, description="Your own points, levels or ALE edges, for one feature.")
+    confidence: Confidence = None
+    base: Bases = ()
+    max_shift: FiniteFloat | None = Field(
+        None, ge=0, description="The largest shift that passes, in standard deviations of the baseline's predictions."
+    )
+
+
+class MonotonicityRequest(AnalysisRequest):
+    """Whether any row's prediction ever moves the wrong way with a feature."""
+
+    increasing: Texts = Field((), description="Numeric features with which no prediction may fall.")
+    decreasing: Texts = Field((), description="Those with which none may rise. Default: every feature, either way.")
+    tolerance: FiniteFloat | None = Field(
+        None, ge=0, description="The largest move that is ignored. Default: rounding."
+    )
+    grid_size: int = Field(200, ge=2, le=1000, description="Points to try where the model has no thresholds.")
+    sample_size: SampleSize = Field("all", description=SAMPLE_SIZE)
+
+
+class MarginalsRequest(GridRequest):
+    """Observed outcomes, mean predictions and the PDP, by band of a column."""
+
+    feature: Texts = Field((), description="Columns, which need not be the model's. Default: every feature.")
+    target: str | None = Field(None, description="The column of outcomes.", examples=["rentals"])
+    positive: Label | None = Field(None, description="The label in `target` that counts, if it is not the class's.")
+    bins: int = Field(10, ge=1, le=1000, description="Most bands of a number.")
+    grid: Points = Field((), max_length=1000, description="Your own edges or levels, for one column.")
+    confidence: Confidence = None
+    base: Bases = ()
+    sample_size: SampleSize = Field("all", description=SAMPLE_SIZE)
+
+
+Cell = StrictBool | StrictInt | Annotated[FiniteFloat, Strict()] | StrictStr | None
+
+
+class WhatIfRequest(AnalysisRequest):
+    """How the predictions of rows in the request would change with each feature."""
+
+    dataset: str | None = Field(None, min_length=1, description="Supplies the grids.", examples=["demo"])  # type: ignore[assignment]
+    rows: Annotated[tuple[dict[str, Cell], ...], ONE_OR_MANY] = Field(
+        min_length=1,
+        max_length=1000,
+        repr=False,
+        description="Objects of column to value, with null where it is missing. They are never stored.",
+        examples=[[DEMO_ROW]],
+    )
+    feature: Texts = Field((), description="Features to vary. Default: every feature.")
+    grid: Points = Field((), max_length=1000, description="Your own points or levels, for one feature.")
+    grid_size: int = Field(50, ge=2, le=1000, description="Most points on a grid, besides the row's own.")

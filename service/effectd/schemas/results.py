@@ -11,6 +11,7 @@ Grid = list[float] | list[str]
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "is missing", "is not missing"]
 Monotonicity = Literal["increasing", "decreasing", "increasing_on_average", "decreasing_on_average", "flat", "mixed"]
 MONOTONICITY = "Which way the ICE lines go along the grid: all of them, or only on average. Null for levels."
+WEIGHTS = "As `counts`, in weight or exposure. Null without either."
 
 
 class Notice(BaseModel):
@@ -63,12 +64,14 @@ class Effect(Measured):
     feature: str = Field(examples=["x1"])
     kind: FeatureKind
     method: Method
-    center: Center
+    center: Center | Literal["base"]
+    base: float | str | None = Field(description="The point at which the curve is 0, or 1 as a ratio.")
     grid: Grid = Field(description="Points, levels or ALE edges.", examples=[[-2, -1, 0, 1, 2]])
     values: list[float] = Field(description="The curve.", examples=[[0, 0, 0, 0, 0]])
     std: list[float | None] = Field(description="Disagreement between rows; not a confidence band.")
     spread: list[float] | None = Field(description="Highest minus lowest centred line. Null for ALE.")
     counts: list[int] = Field(description="Used rows nearest each point, or in the bin that ends there.")
+    weights: list[float] | None = Field(description=WEIGHTS)
     lower: list[float] | None = Field(description="With `confidence`: the band for sampling error in the rows.")
     upper: list[float] | None
     missing: MissingPoint | None
@@ -102,6 +105,7 @@ class Surface(Measured):
     grid: list[Grid]
     values: list[list[float]] = Field(description="`values[i][j]` is at `grid[0][i]` and `grid[1][j]`.")
     counts: list[list[int]] = Field(description="Used rows nearest each point, or in the cell that ends there.")
+    weights: list[list[float]] | None = Field(description=WEIGHTS)
 
 
 class SurfacesResult(Result):
@@ -173,3 +177,110 @@ class ChecksResult(Result):
     max_difference: float = Field(description="The largest over all checks.")
     rows_differing: int = Field(description="Rows that differ in any check.")
     checks: list[Check]
+
+
+class Comparison(Measured):
+    """`rows_used` and `rows_skipped` are the candidate's."""
+
+    feature: str
+    kind: FeatureKind
+    method: Literal["pdp", "ale"]
+    grid: Grid
+    values: list[float] = Field(description="The candidate's curve.")
+    baseline: list[float] = Field(description="The baseline's curve.")
+    difference: list[float] = Field(description="The first less the second.")
+    lower: list[float] | None = Field(description="With `confidence`: the band for `difference`.")
+    upper: list[float] | None
+    counts: list[int]
+    baseline_counts: list[int]
+    weights: list[float] | None = Field(description=WEIGHTS)
+    baseline_weights: list[float] | None
+    heterogeneity: Heterogeneity
+    baseline_heterogeneity: Heterogeneity
+    shift: float = Field(description="The standard deviation of `difference` over the data.")
+    row_shift: float | None = Field(description="For a PDP on one dataset: how far rows' centred lines moved.")
+    relative_shift: float = Field(description="`row_shift`, or else `shift`, over the baseline's standard deviation.")
+    psi: float | None = Field(description="For two datasets: the column's population stability index.")
+
+
+class ComparisonsResult(Result):
+    baseline_model: Reference
+    baseline_dataset: Reference
+    passed: bool | None = Field(description="Whether every shift is within `max_shift`. Null without one.")
+    mean_shift: float = Field(description="The difference of mean predictions, over the baseline's standard deviation.")
+    comparisons: list[Comparison] = Field(description="Largest `relative_shift` first.")
+
+
+class Violation(BaseModel, validate_by_name=True, serialize_by_alias=True):
+    row_id: int
+    from_: float = Field(alias="from", description="The lower value of the feature.")
+    to: float = Field(description="The higher value.")
+    size: float = Field(description="How far the prediction moves the wrong way between them.")
+    grid: list[float] = Field(description="Some of the points tried, with `from` and `to` among them.")
+    values: list[float] = Field(description="The row's predictions there.")
+
+
+class MonotonicityRule(Measured):
+    feature: str
+    direction: Literal["increasing", "decreasing"]
+    passed: bool
+    exact: bool = Field(description="Whether the verdict holds for every value in the column's range.")
+    points: int = Field(description="How many values were tried.")
+    rows_violating: int
+    worst: list[Violation] = Field(description="Up to ten rows, largest violation first.")
+
+
+class MonotonicityResult(Result):
+    passed: bool
+    rules: list[MonotonicityRule]
+
+
+class MissingBand(BaseModel):
+    count: int
+    predicted: float | None
+    observed: float | None
+
+
+class Marginal(Measured):
+    """Every per-band array has the grid's length, and holds null for a band without rows."""
+
+    feature: str
+    kind: FeatureKind
+    edges: Grid | None = Field(description="One more than the bands. Null for levels and single values.")
+    grid: Grid = Field(description="The column's mean in each band, or the level.")
+    counts: list[int]
+    weights: list[float] | None = Field(description=WEIGHTS)
+    predicted: list[float | None] = Field(description="The mean prediction.")
+    observed: list[float | None] | None = Field(description="The mean of `target`, per unit of any exposure.")
+    lower: list[float | None] | None = Field(description="With `confidence`: the band for `observed`.")
+    upper: list[float | None] | None
+    pdp: list[float | None] | None = Field(description="Null for a column that the model does not read.")
+    missing: MissingBand | None = Field(description="The rows that lack the column.")
+
+
+class MarginalsResult(Result):
+    marginals: list[Marginal] = Field(description="One entry per column, output and group.")
+
+
+class Prediction(BaseModel):
+    row: int = Field(description="Its position in the request, from 0.")
+    output: str
+    value: float
+
+
+class Profile(BaseModel):
+    row: int
+    feature: str
+    kind: FeatureKind
+    output: str
+    current: float | str | None = Field(description="The row's own value. Null if it is missing.")
+    grid: Grid = Field(description="It includes `current`.")
+    values: list[float]
+
+
+class WhatIfResult(Result):
+    dataset: Reference | None  # type: ignore[assignment]
+    predictions: list[Prediction]
+    profiles: list[Profile] = Field(description="By row, and within a row by their range, largest first.")
+    engine: str
+    warnings: list[Notice]

@@ -10,8 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from effectd.arrays import Array, Floats, Indices
-from effectd.schemas.requests import Center
-from effectd.stats.curve import Curve, noise_by_point, share_of
+from effectd.stats.curve import Curve, Origin, noise_by_point, share_of
 from effectd.stats.moments import Moments, by_cell, ratio
 from effectd.stats.sums import Maximum, PartialSums
 
@@ -70,7 +69,7 @@ def disagreement(parts: Sequence[Moments], noise: Floats | float) -> Floats:
     return np.asarray(std * (std > noise))
 
 
-def finish(sums: AleSums, counts: Array, center: Center, rounding: float, kept: Indices, edges: Floats) -> Curve:
+def finish(sums: AleSums, counts: Array, center: Origin, rounding: float, kept: Indices, edges: Floats) -> Curve:
     """One output's curve at the `kept` ones of the edges or levels. Keeping fewer than all joins bins.
 
     `counts` holds the rows in each cell, and `rounding` is the relative precision of a prediction.
@@ -85,11 +84,16 @@ def finish(sums: AleSums, counts: Array, center: Center, rounding: float, kept: 
     heights = at_cells(values, is_categorical)
     level = shares @ heights
 
+    def centred(own: Floats) -> Floats:
+        return np.asarray(
+            own
+            - (0 if center == "none" else shares @ at_cells(own, is_categorical) if center == "mean" else own[center])
+        )
+
     error = None
     if sums.band is not None:
         # Each value is a fixed mix of the local effects, also after centring.
-        mix = (np.arange(len(edges)) <= kept[:, None]).astype(np.float64)
-        mix -= shares @ at_cells(mix, is_categorical) * (center == "mean")
+        mix = centred((np.arange(len(edges)) <= kept[:, None]).astype(np.float64))
         # The cells' shares, which set the centre, are sampled too.
         pull = (heights - level)[np.searchsorted(kept, np.arange(len(edges)))] / totals.sum() * (center == "mean")
         error = np.sqrt(np.maximum(_variance(sums.band, fine, counts, mix, pull), 0))
@@ -106,7 +110,7 @@ def finish(sums: AleSums, counts: Array, center: Center, rounding: float, kept: 
     has_effect = bool((np.sqrt(ratio(energy, steps.weight)) > noise).any())
     moved = steps.absolute.sum() * std.any()
     return Curve(
-        values=values - level * (center == "mean"),
+        values=centred(values),
         std=np.where(steps.weight > 0, std, np.nan),
         importance=importance * has_effect,
         score=float(std.sum()),

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from effectd.arrays import Floats
 
+Origin = Literal["none", "mean"] | int
+"""What a curve is measured from: nothing, its own mean, or its value at the point in this position."""
 Size = TypeVar("Size", float, Floats)
 
 FEWEST_ROWS = 10

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from effectd.arrays import Floats
-from effectd.schemas.requests import Center
+from effectd.arrays import Array, Floats
 from effectd.schemas.results import Monotonicity
-from effectd.stats.curve import Curve, noise_by_point, noise_floor, share_of
+from effectd.stats.curve import Curve, Origin, noise_by_point, noise_floor, share_of
 from effectd.stats.moments import Moments, weighted_std
 from effectd.stats.sums import KeptRows, Maximum, PartialSums
 
@@ -21,10 +20,10 @@ class BandSums(PartialSums):
     once: Moments
     twice: Moments
 
-    def error(self, rows: int) -> Floats:
+    def error(self, rows: int | Array) -> Floats:
         """The standard error of the mean over this many rows."""
         squares = self.twice.squares_about(self.once.mean)
-        return np.asarray(np.sqrt(squares * rows / max(rows - 1, 1)) / self.once.weight)
+        return np.asarray(np.sqrt(squares * rows / np.maximum(rows - 1, 1)) / self.once.weight)
 
 
 class IceSums(PartialSums):
@@ -58,14 +57,14 @@ def point_shares(totals: Floats) -> Floats:
     return totals / totals.sum() if np.count_nonzero(totals) > 1 else np.full(len(totals), 1 / len(totals))
 
 
-def origin(curves: Floats, shares: Floats, center: Center) -> Floats:
+def origin(curves: Floats, shares: Floats, center: Origin) -> Floats:
     """What centring takes from curves shaped [outputs, points, rows], as [outputs, 1, rows]."""
     if center == "mean":
         return (shares @ curves)[:, None]
-    return curves[:, :1] if center == "start" else np.zeros_like(curves[:, :1])
+    return np.zeros_like(curves[:, :1]) if center == "none" else curves[:, center, None]
 
 
-def finish(sums: IceSums, shares: Floats, rows: int, center: Center, rounding: float) -> tuple[Curve, float]:
+def finish(sums: IceSums, shares: Floats, rows: int, center: Origin, rounding: float) -> tuple[Curve, float]:
     """The curve from one output's sums over this many rows, and what centring took from it."""
     centred, values, noise = sums.centred, sums.average, sums.noise(rounding)
     shift = float(origin(values[None, :, None], shares, center).item())

@@ -47,6 +47,28 @@ def _moves(curves: Floats) -> Floats:
     return moves
 
 
+@vectorised
+def _follow(curves: Floats, state: Floats) -> None:
+    for output in range(curves.shape[0]):
+        low, high, rise, fall = state[output, 0], state[output, 1], state[output, 2], state[output, 3]
+        for point in range(curves.shape[1]):
+            own = curves[output, point]
+            for row in range(len(own)):
+                low[row], high[row] = smaller(low[row], own[row]), larger(high[row], own[row])
+                rise[row], fall[row] = larger(rise[row], own[row] - low[row]), larger(fall[row], high[row] - own[row])
+
+
+def follow_rows(curves: Floats, state: Floats | None) -> Floats:
+    """Each row's lowest and highest value and its largest rise and fall so far, [outputs, 4, rows].
+
+    `curves` is [outputs, points, rows]. `state` is the result for the points before these, and is changed in place.
+    """
+    if state is None:
+        state = np.stack([curves[:, 0], curves[:, 0], *np.zeros((2, len(curves), curves.shape[2]))], axis=1)
+    _follow(for_kernel(curves), state)
+    return state
+
+
 def over_rows(values: Floats, weights: Floats, minus: Floats | None = None) -> Moments:
     """The moments of finite values, [outputs, cells, rows], less `minus`, which is [outputs, 1, rows]."""
     minus = np.zeros((len(values), 1, len(weights))) if minus is None else minus
@@ -65,3 +87,4 @@ def largest_moves(curves: Floats) -> Maximum:
 
 def warm_kernels() -> None:
     over_rows(largest_moves(np.zeros((1, 1, 1))).data, np.ones(1))
+    follow_rows(np.zeros((1, 1, 1)), None)

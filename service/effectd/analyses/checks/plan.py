@@ -30,6 +30,10 @@ class CheckSpec(Measurement[None, CheckSums], frozen=True):
 
 
 def plan(context: Context, request: ChecksRequest) -> Plan[CheckSpec]:
+    if request.scale == "ratio" or (request.exposure and request.scale != "response"):
+        raise EffectdError(
+            Code.INVALID_PARAMETER, "Scores are no ratios, and with `exposure` they need `scale=response`."
+        )
     expected = tuple(context.column(name, "expected") for name in request.expected)
     has_all = not request.output and len(expected) == len(context.outputs)
     rows = context.rows(request.model_copy(update={"output": tuple(context.outputs)}) if has_all else request)

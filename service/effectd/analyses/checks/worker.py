@@ -16,7 +16,10 @@ from effectd.stats.sums import KeptRows
 class CheckAggregator(Aggregator[None, CheckSums]):
     def __init__(self, selection: Selection, spec: CheckSpec) -> None:
         self.selection, self._tolerance = selection, spec.tolerance
-        self._expected = [selection.table.columns[name].numbers("`expected` needs scores") for name in spec.expected]
+        self._expected = [
+            selection.per_exposure(selection.table.columns[name].numbers("`expected` needs scores"))
+            for name in spec.expected
+        ]
         lacking = zip(spec.expected, self._expected, strict=True)
         self.groups = selection.groups(
             extra=[SkipReason(~np.isfinite(scores[selection.sample]), f"lack {name!r}") for name, scores in lacking]

@@ -1,6 +1,5 @@
 """Turns merged sums into finished curves, and those into the entries of an answer."""
 
-import asyncio
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +28,8 @@ class Finished:
     info: GroupInfo
     axis: Axis
     counts: Array
+    totals: Array
+    """As `counts`, in weight."""
     curve: Curve
     warnings: Warnings
     extras: Json = field(default_factory=dict)
@@ -37,34 +38,37 @@ class Finished:
     """Set once it is known that the feature changes no row's prediction, on the grid or off it."""
 
     @property
+    def heterogeneity(self) -> Json:
+        curve = self.curve
+        peak = None if (position := curve.peak) is None else self.axis.as_list()[position]
+        return {"score": curve.score, "share": curve.share, "cancellation": curve.cancellation, "peak_at": peak}
+
+    @property
     def is_flat(self) -> bool:
         return not self.curve.has_effect and len(self.axis.points) > 1
 
 
-async def finish_curves(context: Context, spec: CurveSpec, groups: list[GroupResult[Any, Any]]) -> list[Finished]:
-    """A curve for each output and, within it, each group."""
-
-    def finish(output: int) -> list[Finished]:
-        if isinstance(spec, AleSpec):
-            return _ale_curves(spec, groups, output, context.manifest.rounding)
-        return [_ice_curve(spec, group, output, context.manifest.rounding) for group in groups]
-
-    return await asyncio.to_thread(lambda: [own for output in range(len(spec.rows.outputs)) for own in finish(output)])
+def finish_curves(spec: CurveSpec, groups: list[GroupResult[Any, Any]], rounding: float) -> list[Finished]:
+    """A curve for each output and, within it, each group. `rounding` is the relative precision of a prediction."""
+    outputs = range(len(spec.rows.outputs))
+    if isinstance(spec, AleSpec):
+        return [curve for output in outputs for curve in _ale_curves(spec, groups, output, rounding)]
+    return [_ice_curve(spec, group, output, rounding) for output in outputs for group in groups]
 
 
 def _ice_curve(spec: IceSpec, group: GroupResult[IceFacts, pdp.IceSums], output: int, rounding: float) -> Finished:
     facts, sums, shares = group.facts, group.sums[output], pdp.point_shares(group.facts.totals)
-    curve, shift = pdp.finish(sums, shares, group.info.rows_used, spec.center, rounding)
+    curve, shift = pdp.finish(sums, shares, group.info.rows_used, spec.centring.origin(facts.axis), rounding)
     extras: Json = {"monotonicity": pdp.monotonicity(sums, rounding)}
     if sums.missing and np.isfinite(sums.missing.mean[0]):
-        extras["missing"] = {"value": sums.missing.mean[0] - shift, "count": facts.missing_count}
+        extras["missing"] = {"value": spec.centring.shown(sums.missing.mean - shift)[0], "count": facts.missing_count}
     if spec.method != "pdp":
         curves = np.ascontiguousarray(sums.curves.data if sums.curves else [])
-        extras["ice"] = {"row_ids": facts.curve_rows, "lines": curves}
+        extras["ice"] = {"row_ids": facts.curve_rows, "lines": spec.centring.shown(curves)}
     # A slope is in other units than a prediction, until it is multiplied by a typical change in the feature.
     unit = weighted_std(facts.axis.points, shares) if spec.method == "derivative" else 1.0
     warnings = facts.axis.warnings + facts.warnings + _if_hidden(spec, curve, facts.prediction_std[output], unit)
-    return Finished(output, group.info, facts.axis, facts.counts, curve, warnings, extras)
+    return Finished(output, group.info, facts.axis, facts.counts, facts.totals, curve, warnings, extras)
 
 
 def _ale_curves(
@@ -79,11 +83,14 @@ def _ale_curves(
     curves = []
     for group in groups:
         facts, axis = group.facts, group.facts.axis
-        kept = np.arange(len(axis.points)) if shared is None else shared
-        curve = ale.finish(group.sums[output], facts.counts, spec.center, rounding, kept, axis.points)
-        counts = ale.join_cells(facts.counts, kept)
+        kept = np.arange(len(axis.points)) if shared is None else np.union1d(shared, [axis.base or 0])
+        base = None if axis.base is None else int(np.searchsorted(kept, axis.base))
+        axis = replace(axis, points=axis.points[kept], base=base)
+        origin = spec.centring.origin(axis)
+        curve = ale.finish(group.sums[output], facts.counts, origin, rounding, kept, facts.axis.points)
+        counts, totals = ale.join_cells(facts.counts, kept), ale.join_cells(facts.totals, kept)
         warnings = axis.warnings + _if_sparse(axis, counts) + _if_hidden(spec, curve, facts.prediction_std[output])
-        curves.append(Finished(output, group.info, replace(axis, points=axis.points[kept]), counts, curve, warnings))
+        curves.append(Finished(output, group.info, axis, counts, totals, curve, warnings))
     return curves
 
 
@@ -123,31 +130,30 @@ def as_entries(context: Context, spec: CurveSpec, curves: list[Finished]) -> lis
     entries = []
     for finished in curves:
         curve, grid, output = finished.curve, finished.axis.as_list(), outputs[finished.output]
-        lower, upper = (None, None) if spec.confidence is None else curve.band(spec.confidence)
+        lower, upper = (
+            (None, None) if spec.confidence is None else map(spec.centring.shown, curve.band(spec.confidence))
+        )
         entry = {
             "feature": spec.feature,
             "kind": "categorical" if finished.axis.labels else "numeric",
             "method": spec.method,
             "output": output,
             "group": finished.info.label,
-            "center": spec.center,
+            "center": spec.centring.center,
+            "base": None if finished.axis.base is None else grid[finished.axis.base],
             "grid": grid,
-            "values": curve.values,
+            "values": spec.centring.shown(curve.values),
             "std": curve.std,
             "spread": curve.spread,
             "counts": finished.counts,
+            "weights": finished.info.weights(finished.totals),
             "lower": lower,
             "upper": upper,
             "missing": None,
             "ice": None,
             "monotonicity": None,
             "importance": curve.importance,
-            "heterogeneity": {
-                "score": curve.score,
-                "share": curve.share,
-                "cancellation": curve.cancellation,
-                "peak_at": None if (peak := curve.peak) is None else grid[peak],
-            },
+            "heterogeneity": finished.heterogeneity,
         }
         warnings = finished.warnings + _if_flat(spec.feature, finished, output, is_all_ignored)
         entries.append(entry | finished.extras | provenance(finished.info, warnings))

@@ -1,13 +1,19 @@
 """The measurements behind a curve, and what each gives back."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
 
 from effectd.arrays import Array
 from effectd.messages import Axis, Measurement, Warnings
 from effectd.schemas.requests import Center, Method
 from effectd.stats.ale import AleSums
+from effectd.stats.curve import Origin
 from effectd.stats.pdp import IceSums
 from effectd.stats.sums import Maximum, PartialSums
+
+LARGEST_EXPONENT = 700
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,24 @@ class IceFacts(CurveFacts):
     warnings: Warnings
 
 
+@dataclass(frozen=True)
+class Centring:
+    """What curves are measured from."""
+
+    center: Center | Literal["base"]
+    base: str | None = None
+    """The caller's point for `base`. Without one, it is the point of most weight."""
+    is_ratio: bool = False
+    """Whether to give the exponential of the centred curve."""
+
+    def origin(self, axis: Axis) -> Origin:
+        return axis.base or 0 if self.center in ("start", "base") else self.center
+
+    def shown(self, values: Array) -> Array:
+        """Centred values as they are returned."""
+        return np.exp(np.minimum(values, LARGEST_EXPONENT)) if self.is_ratio else values
+
+
 class IceSpec(Measurement[IceFacts, IceSums], frozen=True):
     """Every row at every point of one grid: for `pdp`, `ice` and `derivative`."""
 
@@ -36,7 +60,7 @@ class IceSpec(Measurement[IceFacts, IceSums], frozen=True):
     method: Method
     grid: tuple[str, ...]
     grid_size: int
-    center: Center
+    centring: Centring
     confidence: float | None
     ice_lines: int
     centred_pdp: tuple[tuple[tuple[float, ...], ...], ...] = ()
@@ -50,7 +74,7 @@ class AleSpec(Measurement[CurveFacts, AleSums], frozen=True):
     method: Method
     grid: tuple[str, ...]
     grid_size: int
-    center: Center
+    centring: Centring
     confidence: float | None
     bins: int
 

@@ -6,7 +6,15 @@ import numpy as np
 
 from effectd.analyses.effects.specs import AleSpec, CurveFacts, IceFacts, IceSpec, SensitivitySpec, SensitivitySums
 from effectd.arrays import Floats, Indices
-from effectd.compute.grids import ale_grid, is_scored_missing, lacking, pdp_grid, table_values, without_empty_levels
+from effectd.compute.grids import (
+    ale_grid,
+    is_scored_missing,
+    lacking,
+    pdp_grid,
+    table_values,
+    with_base,
+    without_empty_levels,
+)
 from effectd.compute.runner import Aggregator, Handlers, run_shard
 from effectd.compute.selection import Selection, all_rows, draw
 from effectd.compute.skipping import LARGEST_PREDICTION, require_scorable
@@ -24,7 +32,9 @@ class IceAggregator(Aggregator[IceFacts, pdp.IceSums]):
         self.selection, self._spec, feature = selection, spec, selection.features[spec.feature]
         self.groups = selection.groups(overridden=[spec.feature])
         self.grid = pdp_grid(selection, feature, spec.grid_size, spec.grid)
-        self.cells = len(points := self.grid.points)
+        if spec.centring.center == "base":
+            self.grid = with_base(self.grid, selection, all_rows(self.groups), spec.centring.base)
+        self.cells, self._origin = len(points := self.grid.points), spec.centring.origin(self.grid.axis)
         self._counts = [
             count_cells(self.grid.cells(group.rows), self.cells, selection.weights(group.rows)) for group in self.groups
         ]
@@ -40,10 +50,13 @@ class IceAggregator(Aggregator[IceFacts, pdp.IceSums]):
         self.points = len(points) + self._has_missing_point
         self.sweep = selection.predictor.sweep({spec.feature: np.append(points, [np.nan] * self._has_missing_point)})
 
-    @np.errstate(invalid="ignore", over="ignore")
     def sums(self, group: int, rows: Indices) -> pdp.IceSums:
+        return self.add_up(group, rows, self.sweep(rows))
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def add_up(self, group: int, rows: Indices, predictions: Floats) -> pdp.IceSums:
+        """The sums over these rows' predictions, [outputs, points, rows]."""
         spec, shares, weights = self._spec, self.shares[group], self.selection.weights(rows)
-        predictions = self.sweep(rows)
         curves = predictions[:, : self.cells]
         if self._is_slope:
             require_scorable(predictions, rows)
@@ -59,14 +72,14 @@ class IceAggregator(Aggregator[IceFacts, pdp.IceSums]):
             sums.slope_magnitude = Maximum(ratio(sizes[:, 1::2] + sizes[:, ::2], self._widths[:, 0]))
         elif not self.grid.is_categorical:
             sums.moves = summing.largest_moves(curves)
-        if self._has_missing_point:
+        if predictions.shape[1] > self.cells and self._has_missing_point:
             sums.missing = mean_over_rows(predictions[:, self.cells :], weights)
         if spec.ice_lines:
             first, last = np.searchsorted(self._curve_rows[group], [rows[0], rows[-1] + 1])
             kept = curves[:, :, np.searchsorted(rows, self._curve_rows[group][first:last])]
-            sums.curves = KeptRows((kept - pdp.origin(kept, shares, spec.center)).transpose(0, 2, 1))
+            sums.curves = KeptRows((kept - pdp.origin(kept, shares, self._origin)).transpose(0, 2, 1))
         if spec.confidence is not None:
-            shown = curves - pdp.origin(curves, shares, spec.center)
+            shown = curves - pdp.origin(curves, shares, self._origin)
             sums.band = summing.band_sums(shown - self._pull_on_centre(group, rows), weights)
         return sums
 
@@ -102,6 +115,8 @@ class AleAggregator(Aggregator[CurveFacts, ale.AleSums]):
         rows = all_rows(self.groups)
         bins = rhale.candidate_count(spec.bins, len(rows)) if spec.method == "rhale" else spec.bins
         grid = ale_grid(selection, feature, rows, spec.grid_size, bins, spec.grid)
+        if spec.centring.center == "base":
+            grid = with_base(grid, selection, rows, spec.centring.base)
         if spec.grid or grid.is_categorical:
             self.groups = selection.groups(extra=[*missing, grid.outside(selection.sample)])
         # No row could give the local effect between two levels that a group lacks.
@@ -109,21 +124,25 @@ class AleAggregator(Aggregator[CurveFacts, ale.AleSums]):
         self.cells = len(grid.points)
         is_swept = self.cells <= selection.predictor.model.engine.cheap_points
         self.points = self.cells if is_swept else 2 + grid.is_categorical
-        self._grid, self._pick = grid, selection.predictor.picker(spec.feature, grid.points)
+        self.grid, self.pick = grid, selection.predictor.picker(spec.feature, grid.points)
+
+    def neighbours(self, group: int, rows: Indices) -> tuple[Indices, Indices]:
+        """The points beside each row's value, [2 or 3, rows], as positions on the shared grid, and the row's cell."""
+        grid, cells = self.grids[group], self.grids[group].cells(rows)
+        on_shared_grid = np.flatnonzero(np.isin(self.grid.points, grid.points))
+        return on_shared_grid[ale.neighbours(cells, len(grid.points), grid.is_categorical)], cells
 
     def predictions(self, group: int, rows: Indices) -> tuple[Floats, Indices]:
         """Each row's predictions at the points beside its value, [outputs, 2 or 3, rows], and its cell."""
-        grid, cells = self.grids[group], self.grids[group].cells(rows)
-        on_shared_grid = np.flatnonzero(np.isin(self._grid.points, grid.points))
-        neighbours = on_shared_grid[ale.neighbours(cells, len(grid.points), grid.is_categorical)]
-        return require_scorable(self._pick(rows, neighbours), rows), cells
+        neighbours, cells = self.neighbours(group, rows)
+        return require_scorable(self.pick(rows, neighbours), rows), cells
 
     def sums(self, group: int, rows: Indices) -> ale.AleSums:
-        grid, weights, (predictions, cells) = (
-            self.grids[group],
-            self.selection.weights(rows),
-            self.predictions(group, rows),
-        )
+        return self.add_up(group, rows, *self.predictions(group, rows))
+
+    def add_up(self, group: int, rows: Indices, predictions: Floats, cells: Indices) -> ale.AleSums:
+        """The sums over what `predictions` gives."""
+        grid, weights = self.grids[group], self.selection.weights(rows)
         count, effects = len(grid.points), np.diff(predictions, axis=1)
         magnitude = np.zeros((len(effects), count))
         for own, values in zip(magnitude, np.abs(predictions).max(axis=1), strict=True):

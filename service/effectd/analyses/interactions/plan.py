@@ -71,7 +71,7 @@ async def compute(context: Context, spec: InteractionsSpec, workers: Workers) ->
 
     while True:
         dependence = await measure([(name,) for name in spec.measured])
-        excluded = workers.excluded
+        excluded = dict(workers.excluded)
         overall: list[Json] = [
             {"feature": name} | row for name in spec.measured for row in _h(context, spec, dependence, (name,))
         ]

@@ -38,7 +38,8 @@ class RegionSpec(Measurement[RegionFacts, PartialSums], frozen=True):
 
 def plan(context: Context, request: RegionsRequest) -> Plan[RegionSpec]:
     rows, (feature,) = context.rows(request), context.features(request.feature)
-    curve, size = effects.curve_spec(context, request, rows, feature, request.method[0]), context.size(rows)
+    grid, base = effects.grid_texts(request.grid, [feature]), context.bases(request.base).get(feature)
+    curve, size = effects.curve_spec(context, request, rows, feature, request.method[0], grid, base), context.size(rows)
     held = size.group_rows * (effects.predictions_per_row(context, curve) * size.outputs + 2 * len(context.features()))
     lower = "`sample_size` or `grid_size`, or name one `output`"
     context.refuse_above("max_held_values", held, "values held at once", lower)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from effectd.analyses.effects.views import CURVE_COLUMNS, curve_records
+from effectd.analyses.effects.views import CURVE_COLUMNS, curve_panel, curve_records
 from effectd.formats import Json
-from effectd.formats.curve_charts import curve_panel
 from effectd.formats.view import Record, View
 
 

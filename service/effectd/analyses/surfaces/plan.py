@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from effectd.analyses.base import Analysis, Plan, Workers, finish_in_thread, listed_under, provenance
 from effectd.analyses.context import Context
+from effectd.analyses.effects.specs import Centring
 from effectd.analyses.surfaces.views import VIEW
 from effectd.arrays import Array
 from effectd.errors import Code, EffectdError
@@ -39,6 +40,8 @@ class SurfaceSpec(Measurement[SurfaceFacts, SurfaceSums], frozen=True):
     is_ale: bool
     grid_size: int
     bins: int
+    centrings: tuple[Centring, ...]
+    """Of each feature. The surface is 0 where both are at their base."""
 
 
 def _size(context: Context, spec: SurfaceSpec) -> tuple[int, int]:
@@ -54,7 +57,15 @@ def plan(context: Context, request: SurfacesRequest) -> Plan[SurfaceSpec]:
     if len(features) != 2:
         raise EffectdError(Code.INVALID_PARAMETER, "A surface needs two different features in `feature`.")
     methods, size = dict.fromkeys(request.method), context.size(rows)
-    specs = [SurfaceSpec(features, method == "ale", request.grid_size, request.bins, rows=rows) for method in methods]
+    bases = context.bases(request.base)
+    has_base = request.scale == "ratio" or bool(bases.keys() & features)
+    centrings = tuple(
+        Centring("base" if has_base else "none", bases.get(name), request.scale == "ratio") for name in features
+    )
+    specs = [
+        SurfaceSpec(features, method == "ale", request.grid_size, request.bins, centrings, rows=rows)
+        for method in methods
+    ]
     for spec in specs:
         cells, points = _size(context, spec)
         if spec.is_ale and cells > MOST_ALE_CELLS:
@@ -82,6 +93,8 @@ def _entries(context: Context, spec: SurfaceSpec, groups: list[GroupResult[Surfa
             values = cells.mean.reshape(group.facts.counts.shape)
             if spec.is_ale:
                 values = surfaces.finish(cells, group.facts.totals, [axis.points for axis in axes], is_categorical)
+            if axes[0].base is not None:
+                values = spec.centrings[0].shown(values - values[axes[0].base, axes[1].base])
             entry = {
                 "features": spec.features,
                 "kinds": ["categorical" if flag else "numeric" for flag in is_categorical],
@@ -91,6 +104,7 @@ def _entries(context: Context, spec: SurfaceSpec, groups: list[GroupResult[Surfa
                 "grid": [axis.as_list() for axis in axes],
                 "values": values,
                 "counts": group.facts.counts,
+                "weights": group.info.weights(group.facts.totals),
             }
             entries.append(entry | provenance(group.info, axes[0].warnings + axes[1].warnings))
     return entries

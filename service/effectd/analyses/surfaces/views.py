@@ -90,12 +90,13 @@ def panels(result: Json) -> list[Json]:
 
 def records(result: Json) -> Iterator[Record]:
     for surface in result["surfaces"]:
+        weights = surface["weights"]
         head = (*surface["features"], surface["method"], surface["output"], surface["group"])
         for (i, first), (j, second) in product(*map(enumerate, surface["grid"])):
             place = (*number_or_level(first), *number_or_level(second))
-            yield *head, *place, surface["values"][i][j], surface["counts"][i][j]
+            yield *head, *place, surface["values"][i][j], surface["counts"][i][j], weights and weights[i][j]
 
 
 NAMES = ("feature_1", "feature_2", "method", "output", "group")
-COLUMNS = (*NAMES, "x_1", "level_1", "x_2", "level_2", "value", "count")
+COLUMNS = (*NAMES, "x_1", "level_1", "x_2", "level_2", "value", "count", "weight")
 VIEW = View("surfaces", columns=COLUMNS, printed=NAMES, records=records, panels=panels)

@@ -6,7 +6,7 @@ import numpy as np
 
 from effectd.analyses.surfaces.plan import SurfaceFacts, SurfaceSpec, SurfaceSums
 from effectd.arrays import Indices
-from effectd.compute.grids import ale_grid, lacking, pdp_grid
+from effectd.compute.grids import Grid, ale_grid, lacking, pdp_grid, with_base
 from effectd.compute.runner import Aggregator, Handlers, run_shard
 from effectd.compute.selection import Selection, all_rows
 from effectd.compute.skipping import require_scorable
@@ -21,17 +21,25 @@ class SurfaceAggregator(Aggregator[SurfaceFacts, SurfaceSums]):
         if spec.is_ale:
             missing = [reason for feature in features for reason in lacking(selection, feature)]
             rows = all_rows(selection.groups(extra=missing))
-            self._grids = [ale_grid(selection, feature, rows, spec.grid_size, spec.bins) for feature in features]
+            grids = [ale_grid(selection, feature, rows, spec.grid_size, spec.bins) for feature in features]
+            self._grids = self._with_bases(grids, rows)
             self.groups = selection.groups(extra=missing + [grid.outside(selection.sample) for grid in self._grids])
             self.points = (2 + self._grids[0].is_categorical) * (2 + self._grids[1].is_categorical)
         else:
-            self._grids = [pdp_grid(selection, feature, spec.grid_size) for feature in features]
             self.groups = selection.groups(overridden=spec.features)
+            grids = [pdp_grid(selection, feature, spec.grid_size) for feature in features]
+            self._grids = self._with_bases(grids, all_rows(self.groups))
             product = [axis.ravel() for axis in np.meshgrid(*(grid.points for grid in self._grids), indexing="ij")]
             self._sweep = selection.predictor.sweep(dict(zip(spec.features, product, strict=True)))
             self.points = len(product[0])
         self._shape = len(self._grids[0].points), len(self._grids[1].points)
         self.cells = self._shape[0] * self._shape[1]
+
+    def _with_bases(self, grids: list[Grid], rows: Indices) -> list[Grid]:
+        pairs = zip(grids, self._spec.centrings, strict=True)
+        return [
+            with_base(grid, self.selection, rows, own.base) if own.center == "base" else grid for grid, own in pairs
+        ]
 
     def sums(self, group: int, rows: Indices) -> SurfaceSums:
         weights = self.selection.weights(rows)

@@ -1,10 +1,14 @@
 """For each class of task, the function that does it."""
 
 from effectd.analyses.checks import worker as checks
+from effectd.analyses.comparisons import worker as comparisons
 from effectd.analyses.effects import worker as effects
 from effectd.analyses.interactions import worker as interactions
+from effectd.analyses.marginals import worker as marginals
+from effectd.analyses.monotonicity import worker as monotonicity
 from effectd.analyses.regions import worker as regions
 from effectd.analyses.surfaces import worker as surfaces
+from effectd.analyses.whatif import worker as whatif
 from effectd.compute.runner import Handlers
 from effectd.execution.tasks import DrawChart
 from effectd.execution.worker import registration
@@ -16,6 +20,10 @@ HANDLERS: Handlers = {
     **surfaces.HANDLERS,
     **interactions.HANDLERS,
     **checks.HANDLERS,
+    **comparisons.HANDLERS,
+    **monotonicity.HANDLERS,
+    **marginals.HANDLERS,
+    **whatif.HANDLERS,
     **registration.HANDLERS,
     DrawChart: lambda _, task: images.draw(task.chart, task.form),
 }

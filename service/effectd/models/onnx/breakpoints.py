@@ -1,0 +1,143 @@
+"""Finds the values of a feature at which a model of trees or bins can change its prediction."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from effectd.arrays import Array, Floats
+from effectd.engines.trees.forest import GT, GTE, LEAF, LEQ, LT, MEMBER
+from effectd.models.encoding import example_row
+from effectd.models.manifest import Manifest
+from effectd.models.onnx.engines.tree_reader import split_members, split_modes
+from effectd.models.onnx.graph import TREE_OPERATORS, Graph, attribute, reads
+from effectd.models.onnx.lineage import trace_columns
+from effectd.models.onnx.session import Session, feed_of
+from effectd.models.onnx.traces import Lineage
+from effectd.schemas.registry import Feature
+
+COMPARISONS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Binarizer"})
+
+
+class _Tests(NamedTuple):
+    """Tests on one tensor. Each asks whether an element of a row is above a limit or, if `or_equal`, at least that."""
+
+    tensor: str
+    elements: Array
+    limits: Floats
+    or_equal: Array
+
+
+def find_breakpoints(
+    graph: Graph, manifest: Manifest, feature: Feature, low: float, high: float
+) -> tuple[Floats, bool]:
+    """`low`, and each value up to `high` from which some tree's split or some bin's edge has another outcome.
+
+    Also says whether the model reads the feature in no other way. If so, no row's prediction changes from one of
+    these values until the next.
+    """
+    slot, lineage = feature.slots[0], trace_columns(graph, manifest.inputs)
+    comparisons = [node for node in graph.nodes if _compared(lineage, node)]
+    found, is_exact = [np.array([low])], _reaches_only_trees(graph, manifest, comparisons, slot)
+    for tests in _all_tests(lineage, comparisons):
+        traces = lineage.traces[tests.tensor].ravel()
+        is_own = np.array([trace.slot == slot and not trace.marks_missing for trace in traces])[tests.elements]
+        # Only on a linear function of the feature is a test known to change its outcome just once.
+        is_linear = np.array([trace.scale is not None for trace in traces])[tests.elements]
+        is_exact &= bool(is_linear[is_own].all())
+        own = np.unique(np.stack([part[is_own & is_linear] for part in tests[1:]]), axis=1)
+        if own.size:
+            elements = _elements(graph, manifest, feature, tests.tensor, own[0].astype(np.intp))
+            found.append(_first_changes(elements, own[1], own[2] > 0, np.array([low, high]).astype(feature.dtype)))
+    return np.unique(np.concatenate(found)), is_exact
+
+
+def _compared(lineage: Lineage, node: NodeProto) -> tuple[str, Array] | None:
+    """The traced tensor and the constant that a node compares, if it does."""
+    if node.op_type not in COMPARISONS:
+        return None
+    traced = [name for name in node.input if name in lineage.traces]
+    others = [lineage.graph.constant(name) for name in node.input if name not in traced]
+    limits = np.array(attribute(node, "threshold", 0.0)) if node.op_type == "Binarizer" else next(iter(others), None)
+    return (traced[0], limits) if len(traced) == 1 and limits is not None and limits.dtype.kind in "fiu" else None
+
+
+def _all_tests(lineage: Lineage, comparisons: list[NodeProto]) -> Iterator[_Tests]:
+    for tensor, limits in filter(None, (_compared(lineage, node) for node in comparisons)):
+        shape = lineage.traces[tensor].shape
+        pairs = np.broadcast_arrays(np.arange(np.prod(shape)).reshape(shape), limits)
+        for or_equal in False, True:
+            yield _Tests(
+                tensor, pairs[0].ravel(), pairs[1].ravel().astype(np.float64), np.full(pairs[0].size, or_equal)
+            )
+    for node in lineage.mixers:
+        if node.op_type in TREE_OPERATORS and node.input[0] in lineage.traces:
+            modes, columns = split_modes(node), attribute(node, "nodes_featureids")
+            limits, (owners, members) = (
+                attribute(node, "nodes_values", attribute(node, "nodes_splits")),
+                split_members(node, modes),
+            )
+            for or_equal, others in (False, (LT, GTE)), (True, (LEQ, GT)):
+                is_kept = ~np.isin(modes, (LEAF, MEMBER, *others))
+                elements = np.append(columns[is_kept], columns[owners])
+                yield _Tests(
+                    node.input[0], elements, np.append(limits[is_kept], members), np.full(len(elements), or_equal)
+                )
+
+
+def _reaches_only_trees(graph: Graph, manifest: Manifest, comparisons: list[NodeProto], slot: int) -> bool:
+    """Whether a slot reaches the output only through trees, once the comparisons' results are held fixed."""
+    fixed = graph.with_nodes(helper.make_node("Constant", [], node.output, value_int=0) for node in comparisons)
+    lineage = trace_columns(fixed, manifest.inputs)
+    tensors = {fixed.output}.union(*(reads(node) for node in lineage.mixers if node.op_type not in TREE_OPERATORS))
+    traces = (trace for name in tensors & lineage.traces.keys() for trace in lineage.traces[name].flat)
+    return not any(trace.slot == slot and not trace.marks_missing for trace in traces)
+
+
+def _elements(
+    graph: Graph, manifest: Manifest, feature: Feature, tensor: str, elements: Array
+) -> Callable[[Array], Array]:
+    """A function from a value of the feature for each test to its element of the tensor, as the graph rounds it."""
+    if tensor in (given.name for given in manifest.inputs):
+        return lambda values: values
+    batch = next((given.batch for given in manifest.inputs if manifest.batching == "fixed"), None)
+    part = graph.ending_at(tensor).starting_at({})
+    session = Session(part, batch, fixed=True) if batch else Session(part)
+    columns = [values.repeat(len(elements)) for values in example_row(manifest.description.features)]
+
+    def evaluate(values: Array) -> Array:
+        columns[feature.slots[0]] = values
+        return session.run(feed_of(manifest.inputs, columns, part.tensors_read))[np.arange(len(elements)), elements]
+
+    return evaluate
+
+
+def _first_changes(elements: Callable[[Array], Array], limits: Floats, or_equal: Array, ends: Array) -> Floats:
+    """For each test that differs at the two `ends`: the first value of their type with the outcome of the second."""
+
+    def outcomes(ranks: Array) -> Array:
+        values = elements(_unranked(ranks, ends.dtype))
+        return np.where(or_equal, values >= limits, values > limits)
+
+    low, high = (np.full(len(limits), rank) for rank in _ranked(ends))
+    first = outcomes(low)
+    changes = first != outcomes(high)
+    while (low + 1 < high).any():
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        is_same = outcomes(middle) == first
+        low, high = np.where(is_same, middle, low), np.where(is_same, high, middle)
+    return _unranked(high[changes], ends.dtype).astype(np.float64)
+
+
+def _ranked(values: Array) -> Array:
+    """Numbers as consecutive integers in the same order."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64)
+    return np.asarray(np.abs(values).view(f"i{values.itemsize}").astype(np.int64) * np.where(values < 0, -1, 1))
+
+
+def _unranked(ranks: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind != "f":
+        return ranks.astype(dtype)
+    return np.asarray(np.copysign(np.abs(ranks).astype(f"i{dtype.itemsize}").view(dtype), ranks).astype(dtype))

@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from pytest import approx
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
+
+from tests.support.exports import export
+from tests.support.graphs import formula
+from tests.support.oracle import Scorer, assert_problem, lines
+
+RANDOM = np.random.default_rng(0)
+TABLE = pd.DataFrame(RANDOM.normal(size=(600, 3)).round(3).astype(np.float32), columns=["income", "debt", "age"])
+RISK = TABLE.debt - TABLE.income + TABLE.age * TABLE.income / 2 + RANDOM.normal(size=600)
+
+
+def rules_of(service, pair, **parameters):
+    return service.result("monotonicity", pair, **parameters)["rules"]
+
+
+def boosted(service, **options):
+    model = xgboost.XGBRegressor(n_estimators=30, max_depth=3, n_jobs=1, **options).fit(TABLE, RISK)
+    return model, service.pair(bytes(model.get_booster().save_raw("json")), TABLE)
+
+
+def test_a_model_trained_with_constraints_passes(service):
+    pair = boosted(service, monotone_constraints={"income": -1, "debt": 1})[1]
+    result = service.result("monotonicity", pair, decreasing="income", increasing="debt")
+    assert result["passed"]
+    assert [(rule["exact"], rule["rows_violating"], rule["worst"]) for rule in result["rules"]] == [(True, 0, [])] * 2
+    assert not service.result("monotonicity", pair, increasing="income")["passed"]
+
+
+def test_counts_and_examples_match_brute_force_at_every_threshold(service):
+    model, pair = boosted(service)
+    splits = model.get_booster().trees_to_dataframe().query("Feature == 'income'").Split.astype(np.float32)
+    points = np.unique([TABLE.income.min(), *splits])
+    curves = lines(model.predict, TABLE, "income", points)
+    rises = (curves - np.minimum.accumulate(curves, axis=1)).max(axis=1)
+
+    (rule,) = rules_of(service, pair, decreasing="income", tolerance=0.8)
+    assert 0 < rule["rows_violating"] == (rises > 0.8).sum() < rule["rows_used"] == 600
+    assert [example["size"] for example in rule["worst"]] == approx(np.sort(rises)[:-11:-1], abs=1e-5)
+    for example in rule["worst"]:
+        low, high = lines(model.predict, TABLE.loc[[example["row_id"]]], "income", [example["from"], example["to"]])[0]
+        assert example["from"] < example["to"] and high - low == approx(example["size"], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (StandardScaler(), GradientBoostingRegressor(n_estimators=5)),
+        (KBinsDiscretizer(9, encode="onehot-dense", strategy="uniform"), LinearRegression()),
+    ],
+)
+def test_thresholds_are_found_behind_a_scaler_and_in_bins(service, steps):
+    onnx = export(make_pipeline(*steps).fit(TABLE, np.sin(4 * TABLE.income) + TABLE.age), TABLE)
+    (rule,) = rules_of(service, service.pair(onnx, TABLE, feature_names=list(TABLE)), increasing="income", grid_size=2)
+    rows = TABLE.loc[[example["row_id"] for example in rule["worst"]]]
+    score = Scorer(onnx, {"X": list(TABLE)})
+    curves = lines(
+        lambda table: score(table)[:, 0], rows, "income", np.linspace(TABLE.income.min(), TABLE.income.max(), 3000)
+    )
+    falls = (np.maximum.accumulate(curves, axis=1) - curves).max(axis=1)
+    assert rule["exact"] and [example["size"] for example in rule["worst"]] == approx(falls, abs=1e-5)
+
+
+def test_a_dip_one_value_wide_is_found(service):
+    dip = formula("where(greater(x, 0.25), 2, 1) - where(equal(x, 0.7), deep, 0)")
+    (rule,) = rules_of(service, service.pair(dip, {"x": [0, 0.1, 0.9, 1], "deep": [0, 0.5, 0, 0.25]}), increasing="x")
+    assert (rule["exact"], rule["rows_violating"]) == (True, 2)
+    assert [(own["row_id"], own["to"], own["size"]) for own in rule["worst"]] == [(1, 0.7, 0.5), (3, 0.7, 0.25)]
+
+
+def test_small_steps_that_add_up_count_against_the_tolerance(service, uniform):
+    pair = service.pair(formula("-x1 / 10"), uniform)
+    (rule,) = rules_of(service, pair, increasing="x1", tolerance=0.1)
+    assert (rule["exact"], rule["rows_violating"], rule["worst"][0]["size"]) == (
+        False,
+        2000,
+        approx(np.ptp(uniform.x1) / 10),
+    )
+    assert rules_of(service, pair, increasing="x1", tolerance=0.2)[0]["passed"]
+
+
+def test_without_rules_each_feature_is_tried_in_its_overall_direction(service, uniform):
+    rules = rules_of(service, service.pair(formula("x1 * (x2 + 0.5) - 3 * x2"), uniform), group_by="x3", group_bins=2)
+    assert [(rule["feature"], rule["direction"]) for rule in rules[::2]] == [("x1", "increasing"), ("x2", "decreasing")]
+    assert [rules[at]["rows_violating"] + rules[at + 1]["rows_violating"] for at in (0, 2)] == [
+        (uniform.x2 < -0.5).sum(),
+        0,
+    ]
+
+
+def test_a_categorical_feature_is_refused(service, demo):
+    assert_problem(service.ask("monotonicity", demo, increasing="weather"), 422, "invalid_parameter", "categorical")
