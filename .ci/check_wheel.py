@@ -1,5 +1,7 @@
 """Builds the wheel, installs it outside the checkout, and uses the demo, the page and the command from there.
 
+The client is also installed alone, and must stay small and work against that demo.
+
 It runs on the Python that starts this script. An argument, such as a git URL, is installed in place of the wheel.
 """
 
@@ -26,6 +28,23 @@ import onnx
 text = '<ir_version: 9, opset_import: ["" : 18]> g (float[N] a) => (float[N] y) { y = Neg (a) }'
 onnx.save(onnx.parser.parse_model(text), "model.onnx")
 """
+MOST_CLIENT_MB = 30
+USE_CLIENT = """
+import sys
+from effectd import Client
+result = Client(sys.argv[1]).comparisons("demo-retrained", "demo", baseline_model="demo", max_shift=0.1)
+assert result.passed is False and result.to_image("png").startswith(b"\\x89PNG")
+"""
+
+
+def check_client(folder: str, pip: list[str], url: str) -> None:
+    venv.create(own := Path(folder, "client"))
+    subprocess.run([*pip, "--python", own / "bin/python", "install", ROOT / "client"], check=True)
+    size = sum(path.stat().st_size for path in (own / "lib").rglob("*")) / 1e6
+    if size > MOST_CLIENT_MB:
+        sys.exit(f"The client alone takes {size:.0f} MB.")
+    subprocess.run([own / "bin/python", "-c", USE_CLIENT, url], cwd=folder, check=True)
+    print(f"The client alone works, and takes {size:.0f} MB.")
 
 
 def fetch(url: str) -> bytes:
@@ -59,6 +78,7 @@ with tempfile.TemporaryDirectory() as folder:
             for path, mark in EXPECTED.items():
                 if mark not in fetch(url + path):
                     sys.exit(f"The installed service gave something unexpected for {path}.")
+            check_client(folder, pip, url)
         finally:
             server.terminate()
     Path(folder, "data.csv").write_text("a\n1\n2\n")

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
+from tests.models.test_zoo import load
 from tests.support.exports import export
 from tests.support.graphs import formula
 from tests.support.oracle import Scorer, assert_problem, lines
@@ -97,3 +98,19 @@ def test_without_rules_each_feature_is_tried_in_its_overall_direction(service, u
 
 def test_a_categorical_feature_is_refused(service, demo):
     assert_problem(service.ask("monotonicity", demo, increasing="weather"), 422, "invalid_parameter", "categorical")
+
+
+@pytest.mark.parametrize("name", ["ebm_binary_pairs", "ebm_regressor", "skl_kbins_onehot_logreg"])
+def test_no_fine_grid_finds_more_than_the_thresholds_of_a_real_export(service, shared, name):
+    folder = shared / "slow" / name
+    case, pair = load(service, folder)
+    table, feature = pd.read_csv(folder / "data.csv"), case["numeric_feature"]
+    score = Scorer(str(folder / "model.onnx"), case["inputs"], case["output"], case["metadata"].get("categories"))
+    (rule,) = rules_of(service, pair, increasing=feature, sample_size=200)
+    rows, points = (
+        table.loc[[own["row_id"] for own in rule["worst"]]],
+        np.linspace(*table[feature].agg(["min", "max"]), 500),
+    )
+    curves = lines(lambda rows: score(rows)[:, -1], rows, feature, points)
+    falls, sizes = (np.maximum.accumulate(curves, axis=1) - curves).max(axis=1), [own["size"] for own in rule["worst"]]
+    assert rule["exact"] and len(sizes) and (falls <= np.array(sizes) * 1.001).all()

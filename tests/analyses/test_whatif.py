@@ -70,3 +70,12 @@ def test_the_rows_leave_no_trace(service, pair):
     files = [service.log, *(path for path in service.storage.rglob("*.json"))]
     assert not any(b"987654" in path.read_bytes() for path in files)
     assert service.http.get("/v1/whatif", params=pair).status_code == 405
+
+
+@pytest.mark.parametrize("sent", [True, 1])
+@pytest.mark.parametrize(("stored", "grid"), [([False, True], ["false", "true"]), ([0, 1], [0, 1])])
+def test_a_flag_is_shown_as_the_table_spells_it(service, sent, stored, grid):
+    (profile,) = service.result("whatif", service.pair(formula("3 * flag"), {"flag": stored}), rows=[{"flag": sent}])[
+        "profiles"
+    ]
+    assert (profile["grid"], profile["current"], profile["values"]) == (grid, grid[1], [0, 3])

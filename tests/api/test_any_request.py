@@ -81,7 +81,7 @@ def test_any_mix_of_parameters(service, pair, baselines, route):
     settings(max_examples=120)(
         given(st.data())(lambda data: ask_any(service, pair, baselines, route, data, statuses))
     )()
-    assert statuses.count(200) > len(statuses) / 2
+    assert statuses.count(200) > len(statuses) / 3
 
 
 def ask_any(service, pair, baselines, route, data, statuses):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import vl_convert
+from xgboost import XGBRegressor
 
 from effectd import Client
 from effectd.errors import Code
@@ -18,8 +19,9 @@ from effectd.settings import Settings
 from tests.support.graphs import linear
 from tests.support.processes import environment
 
+COMMANDS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
 ROOT = Path(__file__).parents[2]
-RECIPES = dict(re.findall(r"^### (.+?)\n.*?```python\n(.*?)```", (ROOT / "docs/exporting.md").read_text(), re.S | re.M))
+RECIPES = dict(re.findall(r"^### (.+?)\n.*?```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.S | re.M))
 
 
 def blocks(page, service):
@@ -27,15 +29,18 @@ def blocks(page, service):
     return re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M)
 
 
+def run_block(language, code, folder, **settings):
+    env = environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", **settings)
+    return subprocess.run([*COMMANDS[language], code], cwd=folder, env=env, capture_output=True, text=True)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/client.md"])
 def test_the_examples_run(service, tmp_path, page):
     (tmp_path / "model.onnx").write_bytes(linear([1, 2]))
     (tmp_path / "data.csv").write_text("age,income\n" + "".join(f"{20 + n},{n % 7}\n" for n in range(50)))
-    env = environment(url=service.url, PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    commands = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
     for language, code in blocks(page, service):
-        if language in commands:
-            done = subprocess.run([*commands[language], code], cwd=tmp_path, env=env, capture_output=True, text=True)
+        if language in COMMANDS:
+            done = run_block(language, code, tmp_path, url=service.url)
             assert done.returncode == 0, code + done.stderr
     assert all(path.stat().st_size > 1000 for path in tmp_path.glob("*.*g")) and list(tmp_path.glob("age.*"))
 
@@ -51,7 +56,7 @@ def test_an_export_recipe_serves_the_source_models_scores(service, tmp_path, mon
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.integers(-40, 40, (300, 3)) / 8, columns=["age", "net-worth", "score 2"])
     target = table.age * table["net-worth"] > 0
-    if name in ("A scikit-learn pipeline", "LightGBM"):
+    if name in ("scikit-learn", "XGBoost", "LightGBM", "CatBoost"):
         table = table.assign(
             town=random.choice(["Rome", "Oslo", "Bern", None], 300), age=table.age.mask(table.index < 9)
         )
@@ -65,9 +70,34 @@ def test_an_export_recipe_serves_the_source_models_scores(service, tmp_path, mon
     else:
         scores = model.predict(features.to_numpy("float32")) if name == "Keras" else model.predict_proba(features)
     scope["scores"] = np.asarray(scores)[:, -1]
-    exec(blocks("docs/exporting.md", service)[-1][1], scope)
+    exec(blocks("docs/models.md", service)[-1][1], scope)
     assert scope["check"].checks[0].rows_used == 300
-    assert scope["check"].checks[0].engine == ("dense" if name in ("PyTorch", "Keras") else "trees")
+    if name in ("PyTorch", "Keras"):
+        scope |= {
+            "file": "model.onnx",
+            "metadata": scope["client"].model("mine").metadata.model_dump(exclude_none=True),
+        }
+        exec(blocks("docs/models.md", service)[-2][1], scope)
+    assert scope["client"].model("mine").verified
+
+
+def test_the_examples_of_decisions_run(service):
+    scope = {}
+    for language, code in blocks("docs/decisions.md", service):
+        if language == "python":
+            exec(code, scope)
+    assert scope["table"].effects[0].values[12] == 1
+
+
+@pytest.mark.parametrize(("slope", "code"), [(1.01, 0), (-1, 1)])
+def test_the_gate_in_ci_stops_a_model_that_moved(service, tmp_path, slope, code):
+    table = pd.DataFrame({"age": np.arange(200) % 50, "income": np.arange(200) % 7})
+    table.to_csv(tmp_path / "data.csv", index=False)
+    for name, own in ("champion", 1), ("challenger", slope):
+        XGBRegressor(n_estimators=20).fit(table, own * table.age + table.income).save_model(tmp_path / f"{name}.json")
+    done = run_block("sh", dict(blocks("docs/decisions.md", service))["sh"], tmp_path)
+    assert (done.returncode, "age" in done.stdout, "moved by more than 0.1" in done.stderr) == (code, True, bool(code))
+    assert (tmp_path / "moved.png").stat().st_size > 1000
 
 
 def test_the_vega_lite_recipe_draws_both_groups(service):

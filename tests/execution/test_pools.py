@@ -65,6 +65,9 @@ def settle(stack):
 def test_every_analysis_gives_what_the_plain_service_gives(stack, service):
     random = np.random.default_rng(0)
     table = {"a": random.random(3000), "b": random.normal(size=3000), "c": random.choice(["x", "y"], 3000)}
+    (baseline, earlier), _ = (
+        each.pair(formula("a - b"), table | {"a": table["a"] ** 2}).values() for each in (stack, service)
+    )
     asked = [
         ("effects", {"method": ["ice", "ale"], "confidence": 0.9, "center": "mean", "group_by": "c", "filter": "b<2"}),
         ("summary", {}),
@@ -72,6 +75,11 @@ def test_every_analysis_gives_what_the_plain_service_gives(stack, service):
         ("surfaces", {"feature": ["a", "c"], "method": ["pdp", "ale"]}),
         ("interactions", {"sample_size": 50}),
         ("checks", {"expected": "b"}),
+        ("comparisons", {"baseline_model": baseline, "method": ["pdp", "ale"], "confidence": 0.9}),
+        ("comparisons", {"baseline_dataset": earlier}),
+        ("monotonicity", {"increasing": "a"}),
+        ("marginals", {"target": "b", "exposure": "a"}),
+        ("whatif", {"rows": [{"a": 1, "b": 2, "c": "y"}]}),
         ("effects", {"feature": "a", "format": "csv"}),
         ("effects", {"feature": "a", "weight": "b"}),
     ]
@@ -79,7 +87,10 @@ def test_every_analysis_gives_what_the_plain_service_gives(stack, service):
         each.pair(formula("a * b + c * log(b + 3)"), table, categories={"c": ["x", "y"]}) for each in (stack, service)
     )
     for route, parameters in asked:
-        assert stack.ask(route, pair, **parameters).content == service.ask(route, pair, **parameters).content
+        assert (answer := stack.ask(route, pair, **parameters)).content == service.ask(
+            route, pair, **parameters
+        ).content
+        assert answer.is_success != ("weight" in parameters)
     assert stack.ask("effects", pair, format="png").content.startswith(b"\x89PNG")
     assert stack.http.get("/v1/features", params=pair).json() == service.http.get("/v1/features", params=pair).json()
 

@@ -17,6 +17,7 @@ class Scorer:
         self.session = onnxruntime.InferenceSession(model, options)
         self.inputs, self.categories, self.batch = inputs, categories or {}, batch
         self.output = output or self.session.get_outputs()[-1].name
+        self.vectors = {given.name for given in self.session.get_inputs() if len(given.shape) == 1}
         self.types = {given.name: INPUT_TYPES[given.type[7:-1]] for given in self.session.get_inputs()}
 
     def __call__(self, table):
@@ -33,6 +34,7 @@ class Scorer:
             .astype(self.types[name])
             for name, columns in self.inputs.items()
         }
+        feed = {name: values[:, 0] if name in self.vectors else values for name, values in feed.items()}
         size, parts = self.batch or len(table), []
         for start in range(0, len(table), size):
             rows = np.arange(start, start + size) % len(table)

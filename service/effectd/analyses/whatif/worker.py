@@ -20,7 +20,7 @@ from effectd.formats import Json
 from effectd.messages import RowSpec, Warnings
 from effectd.models.bound import BoundFeature, bind_feature
 from effectd.models.encoding import as_columns
-from effectd.tables.names import as_number, loose_label
+from effectd.tables.names import as_number, loose_label, spell
 from effectd.tables.table import Table
 
 FEATURES_AT_ONCE, VALUES_AT_ONCE = 16, 2_000_000
@@ -45,7 +45,7 @@ def profile_rows(cache: WorkerCache, spec: ProfileSpec) -> bytes:
     for name, block, curves in _curves(selection, grids, rows):
         values = features[name].as_seen(features[name].values(block))
         for row, value, own_curves in zip(block.tolist(), values.tolist(), curves.transpose(2, 0, 1), strict=True):
-            current = _as_returned(features[name], value)
+            current = _as_on_grid(grids[name].feature, features[name], value)
             for output, prediction, curve in zip(outputs, own[:, row].tolist(), own_curves, strict=True):
                 profile = _profile(grids[name], current, prediction, curve, spec.is_ratio)
                 spread = max(profile["values"], default=0) - min(profile["values"], default=0)
@@ -151,6 +151,16 @@ def read_row(cache: WorkerCache, task: ReadRow) -> dict[str, Value]:
         )
     row = np.array([task.row])
     return {name: _as_returned(own, float(own.values(row)[0])) for name, own in bound.features.items()}
+
+
+def _as_on_grid(reference: BoundFeature, own: BoundFeature, value: float) -> float | str | None:
+    """A row's value in the grid's terms. A table's true and false are levels, where a request may send 1 and 0."""
+    if reference.kind == own.kind or not math.isfinite(value):
+        return _as_returned(own, value)
+    if own.sent is not None:
+        return float(own.sent[int(value)])
+    levels = np.flatnonzero(np.asarray(reference.sent)[:-1] == value)
+    return reference.variable.label(levels[0]) if len(levels) else spell(value)
 
 
 def _as_returned(feature: BoundFeature, value: float) -> float | str | None:

@@ -92,7 +92,7 @@ def _reaches_only_trees(graph: Graph, manifest: Manifest, comparisons: list[Node
     lineage = trace_columns(fixed, manifest.inputs)
     tensors = {fixed.output}.union(*(reads(node) for node in lineage.mixers if node.op_type not in TREE_OPERATORS))
     traces = (trace for name in tensors & lineage.traces.keys() for trace in lineage.traces[name].flat)
-    return not any(trace.slot == slot and not trace.marks_missing for trace in traces)
+    return not any(trace.slot == slot and trace.scale != 0 and not trace.marks_missing for trace in traces)
 
 
 def _elements(
