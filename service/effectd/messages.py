@@ -30,6 +30,13 @@ class Task(Struct, Generic[Result], frozen=True, kw_only=True, tag=True):
         return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
+class DrawChart(Task[bytes], frozen=True):
+    """Gives a Vega-Lite chart as `svg` or `png`."""
+
+    chart: bytes
+    form: str
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     """A registered model's id, and the positions of the outputs to predict."""

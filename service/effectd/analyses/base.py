@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 import orjson
@@ -14,7 +14,7 @@ from effectd.messages import Facts, GroupInfo, GroupResult, Measurement, Sums, T
 from effectd.schemas.requests import AnalysisRequest
 from effectd.schemas.results import Result
 
-ALGORITHM_VERSION = 3
+ALGORITHM_VERSION = 4
 """Raise it whenever a result changes, so that no cache serves the old one."""
 
 Request = TypeVar("Request", bound=AnalysisRequest)
@@ -27,6 +27,8 @@ class Workers(Protocol):
 
     excluded: dict[object, tuple[int, ...]]
     """For each dataset: the rows that this computation has had to leave out so far, as in `Shard`."""
+    progress: float
+    """From 0 to 1. Measurements move it themselves."""
 
     async def run(self, task: Task[Outcome]) -> Outcome:
         """Has one worker do a task that is not split."""
@@ -53,6 +55,8 @@ class Plan(Generic[Unit]):
     """Every value used, for the answer's `parameters`."""
     units: list[Unit]
     """Frozen specs that are computed and cached apart. Requests that have a unit in common share its result."""
+    facts: Json = field(default_factory=dict)
+    """Further fields of the answer that need no computing."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,14 @@ class Analysis(Generic[Request, Unit]):
     """Gives a unit's part of the answer, from `as_part`."""
     assemble: Callable[[list[bytes]], bytes] = b",".join
     """From the units' parts to the answer's own fields, as JSON without the outer braces."""
-    is_private: bool = False
-    """If so, requests hold personal data. They are POSTed, and get no job, no cache and no ETag."""
 
     @property
     def name(self) -> str:
         return self.view.name
+
+    @property
+    def is_private(self) -> bool:
+        return self.view.is_private
 
 
 def as_part(value: Json | list[Json]) -> bytes:

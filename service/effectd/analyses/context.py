@@ -167,6 +167,10 @@ class Context:
         }
         return request.model_dump(mode="json") | common | resolved
 
+    def facts(self) -> Json:
+        """What every answer says about the model and the dataset, so that its charts can."""
+        return {"classifier": self.manifest.description.classifier, "dataset_rows": self.table_rows or None}
+
     def size(self, rows: RowSpec) -> Size:
         """How many rows, groups and outputs a measurement of these rows can have."""
         groups, total = 1, self.table_rows

@@ -10,6 +10,7 @@ from effectd.analyses.interactions.plan import INTERACTIONS
 from effectd.analyses.marginals.plan import MARGINALS
 from effectd.analyses.monotonicity.plan import MONOTONICITY
 from effectd.analyses.regions.plan import REGIONS
+from effectd.analyses.reports.plan import REPORTS
 from effectd.analyses.summary.plan import SUMMARY
 from effectd.analyses.surfaces.plan import SURFACES
 from effectd.analyses.whatif.plan import WHATIF
@@ -25,5 +26,6 @@ _ALL: list[Analysis[Any, Any]] = [
     MONOTONICITY,
     MARGINALS,
     WHATIF,
+    REPORTS,
 ]
 ANALYSES = {analysis.name: analysis for analysis in _ALL}

@@ -18,6 +18,7 @@ from effectd.errors import Code, EffectdError
 from effectd.execution.jobs import JobRecord, cancelled
 from effectd.execution.resolving import ResolvedRequest
 from effectd.execution.service import Service
+from effectd.formats.provenance import download_headers
 from effectd.formats.view import MEDIA_TYPES
 from effectd.schemas.operations import Job
 from effectd.schemas.requests import Cell, Parameters
@@ -112,6 +113,7 @@ async def respond(service: Service, request: ResolvedRequest, wishes: Wishes) ->
         f"queue;dur={answer.queue_seconds * 1000:.1f}, compute;dur={answer.compute_seconds * 1000:.1f}"
     )
     body = await service.answers.formatted(request, answer)
+    headers |= download_headers(request.analysis.name, request.head, request.request.format)
     return Response(body, headers=headers, media_type=MEDIA_TYPES[request.request.format])
 
 

@@ -1,6 +1,6 @@
 """The parts of the OpenAPI document that FastAPI cannot see for itself."""
 
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
@@ -16,6 +16,7 @@ from effectd.schemas.operations import Job, Problem
 REFERENCE = "#/components/schemas/{model}"
 RESPONSE_HEADERS = {
     "Cache-Status": "After RFC 9211: `effectd; hit` when nothing was computed.",
+    "Content-Disposition": "For a format that is a file: a name that says what it holds.",
     "ETag": "Names this answer.",
     "Server-Timing": "Milliseconds spent in `queue` and in `compute`.",
 }
@@ -34,7 +35,8 @@ def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
     records = {"type": "array", "items": {"type": "object"}, "description": "With `format=rows`."}
     chart = {"type": "object", "required": ["$schema"], "description": "With `format=vega-lite`."}
     results = [_reference(analysis.result_type.__name__) for analysis in analyses]
-    content: Json = {media: {"schema": {"type": "string"}} for media in MEDIA_TYPES.values()}
+    forms = (form for own in analyses for form in get_args(own.request_type.model_fields["format"].annotation))
+    content: Json = {MEDIA_TYPES[form]: {"schema": {"type": "string"}} for form in forms}
     return {
         200: {
             "description": "The result, in the `format` asked for.",

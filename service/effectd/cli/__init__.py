@@ -12,7 +12,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in serving.serve, serving.worker, explain.explain, explain.compare, registry.register:
+for command in serving.serve, serving.worker, explain.explain, explain.compare, explain.report, registry.register:
     app.command()(command)
 app.command("list")(registry.list_entries)
 app.command()(registry.delete)

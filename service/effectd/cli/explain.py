@@ -1,4 +1,4 @@
-"""`effectd explain` and `effectd compare`: analyses of files, or of what a server has registered."""
+"""`effectd explain`, `compare` and `report`: analyses of files, or of what a server has registered."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from effectd.cli.common import USAGE, AsJson, FeatureNames, Url, fail, read_json, read_metadata
-from effectd.cli.running import Input, run_analysis
+from effectd.cli.running import Input, run_analysis, write_report
 
 
 def _many(text: str) -> Any:
@@ -17,12 +17,14 @@ Model = Annotated[str, typer.Argument(help="A model's file or MLflow folder, or 
 Dataset = Annotated[str, typer.Argument(help="A table's file or Parquet folder, or a registered dataset's name or id.")]
 Features = Annotated[list[str] | None, _many("Default: every feature.")]
 Filters = Annotated[list[str] | None, _many("A condition such as 'age>=30'.")]
-Out = Annotated[Path | None, typer.Option(dir_okay=False, help="Write a .png, .svg, .csv or .json file.")]
+Out = Annotated[Path | None, typer.Option(dir_okay=False, help="Write a .png, .svg, .csv, .xlsx or .json file.")]
 Others = Annotated[
     list[str] | None, typer.Option("--set", help="Any other API parameter, as NAME=VALUE. May be repeated.")
 ]
 Metadata = Annotated[str | None, typer.Option(help="A model file's metadata: JSON, or a file that holds it.")]
 DatasetMetadata = Annotated[str | None, typer.Option(help="A table file's metadata, likewise.")]
+BaselineDataset = Annotated[str | None, typer.Option(help="The baseline's own table. Default: DATASET.")]
+BaselineMetadata = Annotated[str | None, typer.Option(help="The baseline file's metadata. Default: the model's.")]
 
 
 def explain(
@@ -47,10 +49,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Explain a model. Given two files and no --url, it needs no server and stores nothing."""
-    inputs = {
-        "model": Input(model, read_metadata(metadata, feature_names)),
-        "dataset": Input(dataset, read_metadata(dataset_metadata)),
-    }
+    inputs = _inputs(model, dataset, read_metadata(metadata, feature_names), dataset_metadata)
     parameters = _parameters(
         parameter,
         feature=feature,
@@ -69,7 +68,7 @@ def compare(
     model: Model,
     dataset: Dataset,
     max_shift: Annotated[float | None, typer.Option(help="Exit with 1 if a relative shift is larger.")] = None,
-    baseline_dataset: Annotated[str | None, typer.Option(help="The baseline's own table. Default: DATASET.")] = None,
+    baseline_dataset: BaselineDataset = None,
     feature: Features = None,
     method: Annotated[list[str] | None, _many("pdp (the default) or ale.")] = None,
     filter: Filters = None,
@@ -77,23 +76,69 @@ def compare(
     parameter: Others = None,
     feature_names: FeatureNames = None,
     metadata: Metadata = None,
-    baseline_metadata: Annotated[
-        str | None, typer.Option(help="The baseline file's metadata. Default: the model's.")
-    ] = None,
+    baseline_metadata: BaselineMetadata = None,
     dataset_metadata: DatasetMetadata = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how far each feature's effect has moved from a baseline. Given files and no --url, it needs no server."""
-    own, table = read_metadata(metadata, feature_names), read_metadata(dataset_metadata)
-    inputs = {
-        "model": Input(model, own),
-        "dataset": Input(dataset, table),
-        "baseline_model": Input(baseline, own if baseline_metadata is None else read_metadata(baseline_metadata)),
-    }
-    inputs |= {"baseline_dataset": Input(baseline_dataset, table)} if baseline_dataset else {}
+    inputs = _inputs(model, dataset, read_metadata(metadata, feature_names), dataset_metadata)
+    inputs |= _baselines(inputs, baseline, baseline_dataset, baseline_metadata)
     parameters = _parameters(parameter, max_shift=max_shift, feature=feature, method=method, filter=filter)
     run_analysis("comparisons", inputs, parameters, url, out, as_json)
+
+
+def report(
+    model: Model,
+    dataset: Dataset,
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The .html, .xlsx or .json file to write.")],
+    feature: Features = None,
+    top: Annotated[int | None, typer.Option(help="How many features get charts. Default: 10.")] = None,
+    target: Annotated[str | None, typer.Option(help="The column of outcomes, to find misses.")] = None,
+    positive: Annotated[str | None, typer.Option(help="The label in --target that counts.")] = None,
+    exposure: Annotated[str | None, typer.Option(help="The column of exposure, for a model of a rate.")] = None,
+    increasing: Annotated[list[str] | None, _many("A feature with which no prediction may fall.")] = None,
+    decreasing: Annotated[list[str] | None, _many("A feature with which no prediction may rise.")] = None,
+    baseline_model: Annotated[str | None, typer.Option(help="A model to compare with.")] = None,
+    baseline_dataset: BaselineDataset = None,
+    max_shift: Annotated[float | None, typer.Option(help="The largest relative shift that passes.")] = None,
+    filter: Filters = None,
+    parameter: Others = None,
+    feature_names: FeatureNames = None,
+    metadata: Metadata = None,
+    baseline_metadata: BaselineMetadata = None,
+    dataset_metadata: DatasetMetadata = None,
+    url: Url = None,
+) -> None:
+    """Write a review of a model as one file. Given files and no --url, it needs no server."""
+    inputs = _inputs(model, dataset, read_metadata(metadata, feature_names), dataset_metadata)
+    inputs |= _baselines(inputs, baseline_model, baseline_dataset, baseline_metadata)
+    parameters = _parameters(
+        parameter,
+        feature=feature,
+        top=top,
+        target=target,
+        positive=positive,
+        exposure=exposure,
+        increasing=increasing,
+        decreasing=decreasing,
+        max_shift=max_shift,
+        filter=filter,
+    )
+    write_report(inputs, parameters, url, out)
+
+
+def _inputs(model: str, dataset: str, metadata: dict[str, Any], dataset_metadata: str | None) -> dict[str, Input]:
+    return {"model": Input(model, metadata), "dataset": Input(dataset, read_metadata(dataset_metadata))}
+
+
+def _baselines(
+    inputs: dict[str, Input], model: str | None, dataset: str | None, metadata: str | None
+) -> dict[str, Input]:
+    """The baseline's inputs that were given. They are read as the candidate's are, unless they have `metadata`."""
+    own = inputs["model"].metadata if metadata is None else read_metadata(metadata)
+    found = {"baseline_model": Input(model, own)} if model else {}
+    return found | ({"baseline_dataset": Input(dataset, inputs["dataset"].metadata)} if dataset else {})
 
 
 def _parameters(settings: list[str] | None, **options: object) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Runs an analysis for a command, on a server or on a private service, and prints its result."""
 
 import json
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,11 +12,12 @@ import typer
 from effectd.cli.common import USAGE, connected, fail, plain, print_table
 
 if TYPE_CHECKING:
+    from effectd.client import Client
     from effectd.formats.view import View
-    from effectd.schemas.requests import Format
 
 MODEL_SUFFIXES = (".onnx", ".json", ".ubj", ".txt", ".cbm")
-SUFFIXES: dict[str, "Format"] = {".png": "png", ".svg": "svg", ".csv": "csv", ".json": "json"}
+SUFFIXES = (".png", ".svg", ".csv", ".xlsx", ".json")
+REPORT_SUFFIXES = (".html", ".xlsx", ".json")
 
 
 class Input(NamedTuple):
@@ -38,6 +40,45 @@ def _files_among(inputs: dict[str, Input], url: str | None) -> set[str]:
     return files
 
 
+def _format_of(out: Path, suffixes: tuple[str, ...]) -> Any:
+    if out.suffix.lower() not in suffixes:
+        fail(f"--out must end in one of {', '.join(suffixes)}.", USAGE)
+    if not out.parent.is_dir():  # Better to learn that before the work than after it.
+        fail(f"{out}: No such file or directory.")
+    return out.suffix.lower()[1:]
+
+
+@contextmanager
+def _registered(inputs: dict[str, Input], url: str | None) -> Iterator[tuple["Client", dict[str, Any]]]:
+    """A client, and for each input what its service knows it by. Those that are files are uploaded."""
+    files = _files_among(inputs, url)
+    if is_private := url is None and bool(files):
+        from effectd.cli.private import private_service
+
+    with private_service() if is_private else connected(url) as client:
+
+        def reference(parameter: str) -> str:
+            given = inputs[parameter]
+            if parameter not in files:
+                return given.reference
+            register = client.register_model if parameter.endswith("model") else client.register_dataset
+            # Charts then show the files' names. On a server, a name might be somebody else's.
+            name = _name_for(parameter, inputs) if is_private else None
+            registered = register(given.reference, name, **given.metadata)
+            return name or registered.id
+
+        with ThreadPoolExecutor() as threads:
+            references = dict(zip(inputs, threads.map(reference, inputs), strict=True))
+        yield client, references
+
+
+def _name_for(parameter: str, inputs: dict[str, Input]) -> str:
+    """A file's own name, as far as a registered name can hold it, and distinct from the candidate's for a baseline."""
+    name = plain(Path(inputs[parameter].reference).absolute().name)[:100].strip(" .") or "file"
+    candidate = parameter.removeprefix("baseline_")
+    return f"baseline-{name}" if candidate != parameter and name == _name_for(candidate, inputs) else name
+
+
 def run_analysis(
     analysis: str,
     inputs: dict[str, Input],
@@ -49,48 +90,36 @@ def run_analysis(
     """Uploads the inputs that are files, and prints the result. One that did not pass ends the command with 1."""
     from effectd.analyses.registry import ANALYSES
 
-    if analysis not in ANALYSES:
-        fail(f"--analysis must be one of {', '.join(ANALYSES)}.", USAGE)
-    if out and out.suffix.lower() not in SUFFIXES:
-        fail(f"--out must end in one of {', '.join(SUFFIXES)}.", USAGE)
-    files = _files_among(inputs, url)
-
-    with ExitStack() as stack:
-        if url is None and files:
-            from effectd.cli.private import private_service
-
-            client = stack.enter_context(private_service())
-        else:
-            client = stack.enter_context(connected(url))
-
-        def registered(name: str) -> str:
-            register = client.register_model if name.endswith("model") else client.register_dataset
-            return (
-                register(inputs[name].reference, **inputs[name].metadata).id
-                if name in files
-                else inputs[name].reference
-            )
-
-        with ThreadPoolExecutor() as threads:
-            parameters = parameters | dict(zip(inputs, threads.map(registered, inputs), strict=True))
-        content = client.fetch(analysis, **parameters)
-        if out:
-            out.write_bytes(client.fetch(analysis, format=SUFFIXES[out.suffix.lower()], **parameters))
+    if analysis not in (names := [name for name in ANALYSES if name != "reports"]):
+        fail(f"--analysis must be one of {', '.join(names)}.", USAGE)
+    form = out and _format_of(out, SUFFIXES)
+    with _registered(inputs, url) as (client, references):
+        content = client.fetch(analysis, **parameters | references)
+        if out and form:
+            out.write_bytes(client.fetch(analysis, format=form, **parameters | references))
 
     result, view = json.loads(content), ANALYSES[analysis].view
-    typer.echo(content) if as_json else _report(view, result)
+    typer.echo(content) if as_json else _print_result(view, result)
     if view.failure and result["passed"] is False:
         fail(view.failure(result))
 
 
-def _report(view: "View", result: dict[str, Any]) -> None:
+def write_report(inputs: dict[str, Input], parameters: dict[str, Any], url: str | None, out: Path) -> None:
+    """Uploads the inputs that are files, and writes their report in the format that the name of `out` asks for."""
+    form = _format_of(out, REPORT_SUFFIXES)
+    with _registered(inputs, url) as (client, references):
+        out.write_bytes(client.fetch("reports", format=form, **parameters | references))
+    typer.echo(f"Wrote {plain(out)}.")
+
+
+def _print_result(view: "View", result: dict[str, Any]) -> None:
     """Prints a line for each curve, row or surface, then the warnings."""
+    from effectd.formats.wording import warnings_of
+
     records = [record for record in view.as_records(result) if record.get("series", "curve") == "curve"]
     columns = [name for name in view.printed if any(record[name] is not None for record in records)]
     print_table(columns, [list(row) for row in dict.fromkeys(tuple(map(record.get, columns)) for record in records)])
     if view.headline:
         typer.echo(view.headline(result))
-    entries = [entry for value in result.values() if isinstance(value, list) for entry in value]
-    warned = [result, *(entry.get("effect", entry) for entry in entries)]
-    for detail in dict.fromkeys(warning["detail"] for entry in warned for warning in entry.get("warnings", [])):
-        typer.echo(f"Warning: {plain(detail)}", err=True)
+    for _, text in warnings_of(result):
+        typer.echo(f"Warning: {plain(text)}", err=True)

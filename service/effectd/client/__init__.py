@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -214,7 +214,7 @@ class Client:
         analysis: str,
         model: str | Model,
         dataset: str | Dataset | None,
-        format: Format = "json",
+        format: Format | Literal["html"] = "json",
         **parameters: Any,
     ) -> bytes:
         """Any analysis in any format, as the service sends it. Waits for its job if there is one."""
@@ -241,7 +241,7 @@ class Client:
 
     def _analyse(self, kind: type[R], model: str | Model, dataset: str | Dataset | None, **parameters: Any) -> R:
         result = kind.model_validate_json(self.fetch(kind.view.name, model, dataset, **parameters))
-        if find_spec("vl_convert") is None:
+        if not (find_spec("vl_convert") and find_spec("xlsxwriter")):
             # By their ids, so that the picture shows this result even if a name has moved since.
             pinned = {name: own.id for name, own in result if isinstance(own, Reference)}
             asked: dict[str, Any] = parameters | {"dataset": None} | pinned
@@ -297,6 +297,25 @@ class Client:
     ) -> WhatIf:
         """Profiles of `rows`: a dict, a list of dicts, or a data frame. The service does not keep them."""
         return self._analyse(WhatIf, model, dataset, rows=_as_rows(rows), **parameters)
+
+    def report(
+        self,
+        model: str | Model,
+        dataset: str | Dataset,
+        feature: Texts = (),
+        *,
+        out: str | os.PathLike[str] | None = None,
+        **parameters: Any,
+    ) -> bytes:
+        """A review of the model, as HTML or with `format="xlsx"` as a workbook. Keywords are the API's parameters.
+
+        It is also written to the file `out`, if one is given. A name that ends in .xlsx or .json sets the format.
+        """
+        form = {".xlsx": "xlsx", ".json": "json"}.get(Path(out or "").suffix.lower(), "html")
+        content = self.fetch("reports", model, dataset, parameters.pop("format", form), feature=feature, **parameters)
+        if out:
+            Path(out).write_bytes(content)
+        return content
 
 
 def _as_rows(rows: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The API's results, able to become data frames and pictures."""
+"""The API's results, able to become data frames, pictures and workbooks."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -44,6 +44,10 @@ class Drawable(BaseModel):
         from effectd.formats import images
 
         return images.draw(self.view.render(self.model_dump(), form), form)
+
+    def to_xlsx(self) -> bytes:
+        """The records as an Excel workbook, with a sheet of ids, names and parameters."""
+        return self._fetch("xlsx") if self._fetch else self.view.render(self.model_dump(), "xlsx")
 
     def _repr_svg_(self) -> str:
         return self.to_image("svg").decode()

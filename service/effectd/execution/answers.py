@@ -14,8 +14,8 @@ from effectd.execution.jobs import JobRecord, Jobs, cancelled
 from effectd.execution.metrics import Metrics
 from effectd.execution.resolving import ResolvedRequest
 from effectd.execution.scheduler import Priority, Scheduler
-from effectd.execution.tasks import DrawChart
 from effectd.formats.view import IMAGE_FORMATS
+from effectd.messages import DrawChart
 from effectd.schemas.operations import Job
 from effectd.storage.result_cache import ResultCache
 

@@ -74,7 +74,7 @@ class Resolver:
             context = context.against(self._context(records["baseline_model"], records["baseline_dataset"]))
 
         plan = analysis.plan(context, request)
-        head["parameters"] = plan.parameters
+        head |= context.facts() | plan.facts | {"parameters": plan.parameters}
         units = {f"result:{digest(type(unit).__name__, unit)}": unit for unit in plan.units}
         ids = {name: record.id for name, (record, _) in found.items()}
         return ResolvedRequest(analysis, request, ids, context, units, as_part(head), digest(analysis.name, head))
@@ -84,7 +84,8 @@ class Resolver:
         return {name: self._registry.of(name.removeprefix("baseline_")).find(own) for name, own in references.items()}
 
     def _context(self, model: ModelRecord, dataset: DatasetRecord | None) -> Context:
-        key, features = (model.id, dataset and dataset.id), model.manifest.description.features
+        features = model.manifest.description.features
+        key = model.id, model.manifest.description.verified, dataset and dataset.id
         if (context := self._contexts.get(key)) is None:
             size = BYTES_PER_COLUMN * len(dataset.layout.columns if dataset else features)
             size += BYTES_PER_LEVEL * sum(len(feature.levels or feature.known_hashes) for feature in features)

@@ -40,8 +40,3 @@ class ConvertDataset(Task[TableLayout], frozen=True):
 class DescribeFeatures(Task[list[FeatureInfo]], frozen=True):
     model: str
     dataset: str
-
-
-class DrawChart(Task[bytes], frozen=True):
-    chart: bytes
-    form: str

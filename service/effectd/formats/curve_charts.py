@@ -7,7 +7,8 @@ from typing import Any
 
 from effectd.formats import Json
 from effectd.formats.scales import TICKS, Span, bulk_of, cell_bounds, cell_widths, compressed_axis
-from effectd.formats.style import HEIGHT, WIDTH, colours, label, layer, number, printable, title
+from effectd.formats.style import HEIGHT, MOST_LABELS, WIDTH, colours, label, layer, number, printable, size_for, title
+from effectd.formats.wording import point_name, rounded
 
 MOST_LINES = 200
 """In one panel. More only make a smear."""
@@ -47,14 +48,16 @@ class Panel:
     """Views of one feature, stacked on a shared horizontal axis. Add them from the top down."""
 
     def __init__(self, feature: str, grids: Sequence[Sequence[Any]]) -> None:
-        """`grids` are all the numbers or levels that the axis must hold."""
+        """`grids` are all the numbers or levels that the axis must hold. Only 0 and 1 are drawn as two levels."""
         self._feature, self._views = feature, list[Json]()
         points = list(dict.fromkeys(point for grid in sorted(grids, key=len, reverse=True) for point in grid))
-        self.is_categorical, self._bulk = isinstance(points[0], str), None
+        self._is_binary = set(points) == {0, 1}
+        self.is_categorical, self._bulk = self._is_binary or isinstance(points[0], str), None
         if self.is_categorical:
-            is_crowded = max(map(len, points)) * len(points) > 50
-            axis = {"labelAngle": -40 if is_crowded else 0, "labelLimit": 130}
-            self._x = label("x", None, list(map(printable, points)), axis=axis)
+            levels = list(map(self._at, sorted(points) if self._is_binary else points))
+            angle = -60 if len(levels) > 16 else -40 if max(map(len, levels)) * len(levels) > 50 else 0
+            axis = {"labelAngle": angle, "labelLimit": 180, "labelOverlap": len(levels) > MOST_LABELS}
+            self._x = label("x", None, levels, axis=axis)
             return
         self._whole, bulk = (min(points), max(points)), bulk_of(sorted(points))
         scale = {"domain": list(self._whole), "nice": False, "zero": False}
@@ -63,10 +66,10 @@ class Panel:
             self._x, self._bulk = self._x | compressed, bulk
 
     def _at(self, point: Any) -> Any:
-        return printable(point) if self.is_categorical else point
+        return printable(point_name(point)) if self.is_categorical else point
 
     def _add(self, layers: list[Json], height: int) -> None:
-        self._views.append({"width": WIDTH, "height": height, "layer": layers})
+        self._views.append({"width": size_for(self._x, WIDTH), "height": height, "layer": layers})
 
     def finish(self, heading: str, *subtitles: str) -> Json:
         """The panel as Vega-Lite. Only the lowest view labels the axis."""
@@ -128,7 +131,8 @@ class Panel:
             mark = {"type": "line", "strokeWidth": 3 if len(series) < 4 else 2}
             layers.append(layer(bare, mark | ({"interpolate": "step-after"} if series[0].has_steps else {}), **place))
         longest = max(len(own.grid) for own in series)
-        size = 90 if self.is_categorical or longest == 1 else 36 if longest <= 12 else 9
+        has_no_line = self.is_categorical or longest == 1
+        size = 90 if has_no_line and longest * len(series) <= 24 else 36 if has_no_line or longest <= 12 else 9
         layers.append(layer(points, {"type": "point", "filled": True, "opacity": 1, "size": size}, **place))
         marked = {(printable(own.name), self._at(point)) for own in series for point in own.marked}
         if rings := [point for point in bare if (point["series"], point["x"]) in marked]:
@@ -140,7 +144,7 @@ class Panel:
         for index, (point, value) in enumerate(zip(series.grid, series.values, strict=True)):
             if value is not None:
                 rows = f", {series.counts[index]:,} rows" if series.counts else ""
-                note = f"{self._at(point) if self.is_categorical else f'{point:.6g}'}: {value:.4g} ({name}{rows})"
+                note = f"{printable(point_name(point))}: {rounded(value, 4)} ({name}{rows})"
                 points.append({"series": name, "x": self._at(point), "y": value, "note": note})
                 if series.lower and series.upper and series.lower[index] is not None:
                     points[-1] |= {"lower": series.lower[index], "upper": series.upper[index]}
@@ -167,7 +171,8 @@ class Panel:
         self, name: str, amounts: dict[Any, float], edges: Sequence[float] | None = None, has_all_values: bool = False
     ) -> None:
         """Adds bars of how much data each point stands for, as a density. With `edges`, the amounts are of bins."""
-        y = number("rows", name, axis={"labels": False, "ticks": False, "grid": False, "domain": False})
+        beside = {"titleAngle": 0, "titleAlign": "right", "titleBaseline": "middle", "titleFontSize": 10}
+        y = number("rows", name, axis={"labels": False, "ticks": False, "grid": False, "domain": False, **beside})
         if self.is_categorical:
             bars = [{"x": self._at(point), "rows": amount} for point, amount in amounts.items()]
             return self._add([layer(bars, {"type": "bar", "color": STRIP_COLOUR}, x=self._x, y=y)], 30)
@@ -184,6 +189,8 @@ class Panel:
 
     def add_curve_strip(self, name: str, method: str, amounts: dict[Any, float], grid_size: int) -> None:
         """As `add_strip`, for the counts of a curve by this method. ALE's belong to the bin that ends at each point."""
+        if method in ("ale", "rhale") and self._is_binary:
+            return None  # Its one bin holds the rows of both levels.
         if method in ("ale", "rhale") and not self.is_categorical and len(edges := sorted(amounts)) > 1:
             return self.add_strip(name, {point: amounts[point] for point in edges[1:]}, edges)
         return self.add_strip(name, amounts, has_all_values=len(amounts) < grid_size)
@@ -194,14 +201,14 @@ def _missing_layers(series: Sequence[Series], place: Json) -> list[Json]:
         {
             "series": printable(own.name),
             "y": own.missing[0],
-            "note": f"missing: {own.missing[0]:.4g} ({own.missing[1]:,} rows)",
+            "note": f"missing: {rounded(own.missing[0], 4)} ({own.missing[1]:,} rows)",
         }
         for own in series
         if own.missing
     ]
     if not points:
         return []
-    beside = {"x": {"value": WIDTH + 26}, "y": place["y"]}
+    beside = {"x": {"value": size_for(place["x"], WIDTH) + 26}, "y": place["y"]}
     diamond = {"type": "point", "shape": "diamond", "filled": True, "opacity": 1, "size": 110}
     top, text = (
         [{"y": max(own.missing[0] for own in series if own.missing)}],

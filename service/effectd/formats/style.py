@@ -1,14 +1,20 @@
 """What all charts share. Users' text appears only as data and titles, never in a field name or an expression."""
 
+import math
 import textwrap
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 from effectd.formats import Json
+from effectd.formats.wording import group_label, group_name
 
 # Okabe and Ito's palette, which readers with each kind of colour blindness can tell apart.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 GREY = "#8a8f98"
+Item = TypeVar("Item")
 WIDTH, HEIGHT = 360, 240
+LEVEL_PIXELS, MOST_LABELS = 14, 200
+"""An axis grows to give each level this much room. Past so many levels, it labels only some."""
 METHOD_NAMES = {"pdp": "PDP", "ice": "PDP with ICE lines", "ale": "ALE", "derivative": "Slope", "rhale": "RHALE"}
 # Vega keeps texts as keys of plain JavaScript objects, in which these are always taken.
 OBJECT_PROPERTIES = frozenset(
@@ -26,7 +32,13 @@ CONFIG = {
         "labelFontSize": 11,
         "titleFontWeight": "normal",
     },
-    "legend": {"orient": "bottom", "labelFontSize": 11, "titleFontWeight": "normal", "columns": 4, "symbolOpacity": 1},
+    "legend": {
+        "orient": "bottom",
+        "labelFontSize": 11,
+        "titleFontWeight": "normal",
+        "labelLimit": 340,
+        "symbolOpacity": 1,
+    },
     "concat": {"spacing": 32},
 }
 
@@ -40,8 +52,17 @@ def printable(text: str) -> str:
 
 def title(text: str, *subtitles: str) -> Json:
     """A chart's title and subtitles, wrapped to a panel's width."""
-    lines = [printable(line) for subtitle in subtitles for line in textwrap.wrap(subtitle, 66)]
-    return {"text": [printable(line) for line in textwrap.wrap(text, 50, max_lines=4)], "subtitle": lines}
+    return {"text": _wrapped([text], 50), "subtitle": _wrapped(subtitles, 66)}
+
+
+def caption(text: str, subtitles: Iterable[str], panels: int) -> Json:
+    """The title above all of a chart's panels, wrapped to the width of so many."""
+    lines = {"text": _wrapped([text], 50 * panels), "subtitle": _wrapped(subtitles, 74 * panels)}
+    return lines | {"fontSize": 14, "offset": 16, "frame": "bounds"}
+
+
+def _wrapped(texts: Iterable[str], width: int) -> list[str]:
+    return [printable(line) for text in texts for line in textwrap.wrap(text, width, break_on_hyphens=False)]
 
 
 def number(field: str, axis_title: str | None, **more: Any) -> Json:
@@ -55,11 +76,25 @@ def label(field: str, axis_title: str | None, order: list[str], **more: Any) -> 
     return {**number(field, axis_title), "type": "nominal", "scale": {"domain": order}, **more}
 
 
+def size_for(encoding: Json, least: int) -> int:
+    """The pixels that an axis needs, so that its levels do not overprint."""
+    levels = len(encoding["scale"]["domain"]) if encoding["type"] == "nominal" else 0
+    return max(least, LEVEL_PIXELS * min(levels, MOST_LABELS))
+
+
 def colours(names: list[str], legend_title: str | None) -> Json:
-    """The encoding that gives each series a colour, with a legend if there are several."""
-    palette = {"range": PALETTE[: len(names)]} if len(names) <= len(PALETTE) else {"scheme": "viridis"}
-    legend = {"title": legend_title and printable(legend_title)} if len(names) > 1 else None
-    return {"field": "series", "type": "ordinal", "scale": {"domain": names, **palette}, "legend": legend}
+    """The encoding that gives each series a colour, with a legend if there are several. See `batches`."""
+    columns = max(1, min(4, 60 // (4 + max(map(len, names), default=0))))
+    legend = {"title": legend_title and printable(legend_title), "columns": columns} if len(names) > 1 else None
+    scale = {"domain": names, "range": PALETTE[: len(names)]}
+    return {"field": "series", "type": "ordinal", "scale": scale, "legend": legend}
+
+
+def batches(series: Sequence[Item]) -> list[tuple[str, Sequence[Item]]]:
+    """Series in even batches, each few enough to tell apart by colour, with what ends its panel's heading."""
+    count = math.ceil(len(series) / len(PALETTE))
+    cut = (series[len(series) * at // count : len(series) * (at + 1) // count] for at in range(count))
+    return [(f" ({at} of {count})" * (count > 1), own) for at, own in enumerate(cut, 1)]
 
 
 def layer(values: list[Json], mark: Json, **encoding: Json) -> Json:
@@ -90,15 +125,16 @@ def value_title(output: str, parameters: Json, is_centred: bool = False, is_mean
 
 def strip_name(parameters: Json) -> str:
     """What the bars along an axis show."""
-    return "expos." if parameters["exposure"] else "weight" if parameters["weight"] else "data"
+    return "exposure" if parameters["exposure"] else "weight" if parameters["weight"] else "data"
 
 
 def in_group(entry: Json, parameters: Json) -> str:
     """The end of a heading that names the entry's group, if it has one."""
-    return "" if entry["group"] is None else f", {parameters['group_by']}: {entry['group']}"
+    return "" if entry["group"] is None else f", {group_name(entry['group'], parameters['group_by'])}"
 
 
 def series_name(entry: Json, parameters: Json) -> str:
     """What tells an entry from the others of its feature."""
     outputs = [entry["output"]] if len(parameters["output"]) > 1 or entry["group"] is None else []
-    return printable(", ".join([*outputs, *([] if entry["group"] is None else [entry["group"]])]))
+    groups = [] if entry["group"] is None else [group_label(entry["group"], parameters["group_by"])]
+    return printable(", ".join(outputs + groups))

@@ -1,10 +1,10 @@
-"""An analysis's JSON result in the other formats: flat records, CSV and a Vega-Lite chart."""
+"""An analysis's JSON result in the other formats: flat records, CSV, a workbook and a Vega-Lite chart."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -12,7 +12,9 @@ from typing import Any
 import orjson
 
 from effectd.errors import Code, EffectdError
-from effectd.formats import Json, style
+from effectd.formats import Json, provenance, style
+from effectd.formats.wording import NUMBER, warnings_of
+from effectd.formats.workbooks import Sheet, workbook
 
 Record = tuple[Any, ...]
 
@@ -23,11 +25,12 @@ MEDIA_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "svg": "image/svg+xml",
     "png": "image/png",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "html": "text/html; charset=utf-8",
 }
 IMAGE_FORMATS = ("svg", "png")
 MOST_PANELS = 120
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
-NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class View:
     """What the command says when the result's `passed` is false."""
     headline: Callable[[Json], str] | None = None
     """What the command prints below its table."""
+    footnote: Callable[[Json], str] | None = None
+    """What a chart's caption says about all of its panels."""
+    is_private: bool = False
+    """If so, requests hold personal data. They are POSTed, and get no job, cache, ETag or temporary file."""
 
     def as_records(self, result: Json) -> list[Json]:
         return [dict(zip(self.columns, record, strict=True)) for record in self.records(result)]
@@ -63,21 +70,42 @@ class View:
                 Code.TOO_LARGE,
                 f"A chart has a limit of {MOST_PANELS} panels, not {len(panels)}. Name fewer in `feature` or `output`.",
             )
-        return {
-            "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
-            "description": f"effectd {self.name}",
-            "config": style.CONFIG,
-            "padding": 10,
-            "columns": 2 if len(panels) == 4 else max(3, math.isqrt(len(panels) // 2)),
-            "concat": panels,
-            "resolve": {"scale": dict.fromkeys(("color", "fillOpacity", "xOffset", "yOffset"), "independent")},
-        }
+        notes = [provenance.band_note(result["parameters"].get("confidence")), self.footnote and self.footnote(result)]
+        lines = [" · ".join(provenance.settings(result)), *filter(None, notes)]
+        caption = style.caption(provenance.subject(result), lines, min(len(panels), 2))
+        return chart_of(panels) | {"description": f"effectd {self.name}", "title": caption}
+
+    def sheets(self, result: Json) -> list[Sheet]:
+        """The workbook's: the records, and what reproduces them."""
+        about = about_sheet(self.name, result, [], warnings_of(result))
+        return [Sheet(self.name.capitalize(), self.columns, self.records(result)), about]
 
     def render(self, result: Json, form: str) -> bytes:
         """The bytes of a format other than `json`. For an image, they are the chart to draw."""
         if form == "csv":
             return self.as_csv(result)
+        if form == "xlsx":
+            return workbook(self.sheets(result), self.is_private)
         return orjson.dumps(self.as_records(result) if form == "rows" else self.as_chart(result))
+
+
+def chart_of(panels: list[Json]) -> Json:
+    """A Vega-Lite chart of these panels, in rows."""
+    return {
+        "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
+        "config": style.CONFIG,
+        "padding": 10,
+        "columns": 2 if len(panels) == 4 else max(3, math.isqrt(len(panels) // 2)),
+        "concat": panels,
+        "resolve": {"scale": dict.fromkeys(("color", "fillOpacity", "xOffset", "yOffset"), "independent")},
+    }
+
+
+def about_sheet(analysis: str, result: Json, facts: list[Record], warnings: Iterable[tuple[str, str]]) -> Sheet:
+    """A workbook's record of ids, names and parameters, followed by further `facts` and by warnings."""
+    rows = [("analysis", analysis), *provenance.record(result), *facts]
+    rows += [("note", note)] if (note := provenance.band_note(result["parameters"].get("confidence"))) else []
+    return Sheet("About", ("name", "value"), rows + [(f"warning: {code}", text) for code, text in warnings])
 
 
 def warning_codes(entry: Json) -> str:
@@ -99,5 +127,5 @@ class _SafeText(dict[str, str]):
     """Puts an apostrophe before text that a spreadsheet would run. Texts repeat, so each is judged once."""
 
     def __missing__(self, text: str) -> str:
-        self[text] = f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+        self[text] = f"'{text}" if FORMULA.match(text) and not re.fullmatch(NUMBER, text) else text
         return self[text]

@@ -19,7 +19,7 @@ from effectd.schemas.registry import Label
 Method = Literal["pdp", "ice", "ale", "derivative", "rhale"]
 Center = Literal["none", "mean", "start"]
 Scale = Literal["response", "logit", "log"]
-Format = Literal["json", "rows", "csv", "vega-lite", "svg", "png"]
+Format = Literal["json", "rows", "csv", "vega-lite", "svg", "png", "xlsx"]
 MOST_PLAIN_NUMBERS = 12
 """A `group_by` column with more distinct numbers is binned."""
 
@@ -85,7 +85,7 @@ class AnalysisRequest(Parameters):
     scale: Scale | Literal["ratio"] = Field(
         "response", description="Applied to each prediction, before any averaging. `ratio` is relative to `base`."
     )
-    format: Format = Field("json", description="`rows` and `csv` are flat records; the others are charts.")
+    format: Format = Field("json", description="`rows`, `csv` and `xlsx` are flat records; the others are charts.")
 
     def references(self) -> dict[str, str]:
         """The id or name in each parameter that names a model or a dataset."""
@@ -207,6 +207,26 @@ class MarginalsRequest(GridRequest):
     confidence: Confidence = None
     base: Bases = ()
     sample_size: SampleSize = Field("all", description=SAMPLE_SIZE)
+
+
+class ReportRequest(GridRequest):
+    """A review of a model as one document: findings, the ranking, charts, and what reproduces them."""
+
+    format: Literal["html", "xlsx", "json"] = Field("html", description="`json` has the findings and their numbers.")  # type: ignore[assignment]
+    feature: Texts = Field((), description="Features to rank. Default: every feature.")
+    top: int = Field(10, ge=1, le=100, description="How many of the most influential get charts.")
+    sample_size: SampleSize | None = Field(  # type: ignore[assignment]
+        None, description="Rows used, or `all`. Default: 10,000 for curves, and all for outcomes and rules."
+    )
+    confidence: float = Field(0.95, gt=0, lt=1, description="The level of the bands, and of the test for a miss.")
+    base: Bases = ()
+    target: str | None = Field(None, description="The column of outcomes, to find misses.", examples=["rentals"])
+    positive: Label | None = Field(None, description="The label in `target` that counts, if it is not the class's.")
+    increasing: Texts = Field((), description="Numeric features with which no prediction may fall.")
+    decreasing: Texts = Field((), description="Those with which none may rise.")
+    baseline_model: str | None = Field(None, min_length=1, description="A model to compare with.")
+    baseline_dataset: str | None = Field(None, min_length=1, description="A dataset to compare with.")
+    max_shift: FiniteFloat | None = Field(None, ge=0, description="The largest shift that passes, as in comparisons.")
 
 
 Cell = StrictBool | StrictInt | Annotated[FiniteFloat, Strict()] | StrictStr | None

@@ -11,6 +11,8 @@ Grid = list[float] | list[str]
 Operator = Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "is missing", "is not missing"]
 Monotonicity = Literal["increasing", "decreasing", "increasing_on_average", "decreasing_on_average", "flat", "mixed"]
 MONOTONICITY = "Which way the ICE lines go along the grid: all of them, or only on average. Null for levels."
+LEVELS = "The grid's levels in a PDP's order, in which charts draw them."
+NEGLIGIBLE = "Whether the effect is under 2% of the predictions' standard deviation. Its `share` then means little."
 WEIGHTS = "As `counts`, in weight or exposure. Null without either."
 
 
@@ -29,6 +31,8 @@ class Reference(BaseModel):
 class Result(BaseModel):
     model: Reference
     dataset: Reference
+    classifier: bool = Field(False, description="Whether the outputs are classes.")
+    dataset_rows: int | None = Field(None, description="All of the dataset's rows, before any filter or draw.")
     parameters: dict[str, Any] = Field(description="Every value used, defaults included.")
 
 
@@ -67,6 +71,7 @@ class Effect(Measured):
     center: Center | Literal["base"]
     base: float | str | None = Field(description="The point at which the curve is 0, or 1 as a ratio.")
     grid: Grid = Field(description="Points, levels or ALE edges.", examples=[[-2, -1, 0, 1, 2]])
+    levels: list[str] | None = Field(description=LEVELS)
     values: list[float] = Field(description="The curve.", examples=[[0, 0, 0, 0, 0]])
     std: list[float | None] = Field(description="Disagreement between rows; not a confidence band.")
     spread: list[float] | None = Field(description="Highest minus lowest centred line. Null for ALE.")
@@ -78,6 +83,7 @@ class Effect(Measured):
     ice: IceLines | None
     monotonicity: Monotonicity | None = Field(description=f"{MONOTONICITY} Null for ALE and slopes too.")
     importance: float = Field(description="Standard deviation of the curve over the data.")
+    negligible: bool = Field(description=NEGLIGIBLE)
     heterogeneity: Heterogeneity
 
 
@@ -90,6 +96,7 @@ class FeatureSummary(Measured):
     kind: FeatureKind
     influence: float = Field(description="√(importance² + score²): the sort key.")
     importance: float
+    negligible: bool = Field(description=NEGLIGIBLE)
     heterogeneity: Heterogeneity
     monotonicity: Monotonicity | None = Field(description=MONOTONICITY)
 
@@ -146,6 +153,7 @@ class Condition(BaseModel):
 class Region(BaseModel):
     conditions: list[Condition]
     filter: list[str] = Field(description="The conditions as `filter` values.")
+    description: str = Field(description="The conditions for people to read.", examples=["working_day = 0"])
     rows: int
     effect: Effect
     other_outputs: list[Effect] = Field(description="With several outputs, the curves after the first.")
@@ -186,6 +194,7 @@ class Comparison(Measured):
     kind: FeatureKind
     method: Literal["pdp", "ale"]
     grid: Grid
+    levels: list[str] | None = Field(description=LEVELS)
     values: list[float] = Field(description="The candidate's curve.")
     baseline: list[float] = Field(description="The baseline's curve.")
     difference: list[float] = Field(description="The first less the second.")
@@ -260,6 +269,25 @@ class Marginal(Measured):
 
 class MarginalsResult(Result):
     marginals: list[Marginal] = Field(description="One entry per column, output and group.")
+
+
+class Finding(BaseModel):
+    topic: Literal["drivers", "heterogeneity", "correlation", "outcomes", "rules", "baseline"]
+    needs_attention: bool
+    text: str
+    details: list[str]
+
+
+class ReportResult(Result):
+    baseline_model: Reference | None = Field(None, exclude_if=lambda own: own is None)
+    baseline_dataset: Reference | None = Field(None, exclude_if=lambda own: own is None)
+    verified: bool = Field(description="As in the model's description.")
+    version: str = Field(description="Of effectd.")
+    findings: list[Finding]
+    top_features: list[str]
+    left_out: list[str] = Field(description="Each ALE curve or search for regions that could not be had, and why.")
+    parts: dict[str, list[dict[str, Any]]] = Field(description="For each analysis included: its results.")
+    figures: list[dict[str, Any]] = Field(description="The drawn charts. Empty unless the format is `html`.")
 
 
 class Prediction(BaseModel):

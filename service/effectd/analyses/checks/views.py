@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from effectd.formats import Json
-from effectd.formats.bar_charts import Bar, bar_panel
+from effectd.formats.bar_charts import Bar, bar_panels
 from effectd.formats.style import series_name
 from effectd.formats.view import Record, View
+from effectd.formats.wording import rounded, rows_of, rows_used
 
 COLUMNS = ("output", "group", "expected", "passed", "max_difference", "rows_differing", "rows_used", "rows_skipped")
 
@@ -19,8 +20,8 @@ def panels(result: Json) -> list[Json]:
     for check in result["checks"]:
         name, differing = series_name(check, result["parameters"]), check["rows_differing"]
         bars += [(name, "agree", check["rows_used"] - differing), (name, "differ", differing)]
-    note = f"Largest difference: {result['max_difference']:.3g}."
-    return [bar_panel("The model against the expected scores", note, "Rows", bars)]
+    note = f"{rows_of(rows_used(result['checks']), result)} · largest difference {rounded(result['max_difference'])}"
+    return bar_panels("The model against the expected scores", [note], "Rows", bars)
 
 
 def failure(result: Json) -> str:

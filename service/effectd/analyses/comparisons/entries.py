@@ -73,13 +73,15 @@ def _entry(spec: CurveSpec, pair: Pair, output: str, rounding: float) -> Json:
         lower, upper = (shown(end) - shown(baseline) for end in normal_band(values, error, spec.confidence))
 
     grid = one.axis.as_list()
+    common = [grid[position] for position in own]
     entry = {
         "feature": spec.feature,
         "kind": "categorical" if one.axis.labels else "numeric",
         "method": spec.method,
         "output": output,
         "group": one.info.label,
-        "grid": [grid[position] for position in own],
+        "grid": common,
+        "levels": (levels := one.levels(spec)) and [level for level in levels if level in common],
         "values": shown(values),
         "baseline": shown(baseline),
         "difference": shown(values) - shown(baseline),

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from effectd.formats import Json
 from effectd.formats.curve_charts import Panel, Series
-from effectd.formats.style import METHOD_NAMES, in_group, value_title
+from effectd.formats.style import METHOD_NAMES, in_group, strip_name, value_title
 from effectd.formats.view import Record, View, per_point, warning_codes
+from effectd.formats.wording import rounded, rows_of
 
 NAMES = ("feature", "kind", "method", "output", "group")
 PER_POINT = (
@@ -35,7 +36,7 @@ def records(result: Json) -> Iterator[Record]:
 
 def _panel(entry: Json, result: Json) -> Json:
     grid, parameters = entry["grid"], result["parameters"]
-    panel, is_one_dataset = Panel(entry["feature"], [grid]), result["dataset"]["id"] == result["baseline_dataset"]["id"]
+    panel, is_alike = Panel(entry["feature"], [entry["levels"] or grid]), entry["counts"] == entry["baseline_counts"]
     series = [
         Series("candidate", grid, entry["values"], entry["counts"]),
         Series("baseline", grid, entry["baseline"], entry["baseline_counts"]),
@@ -44,11 +45,11 @@ def _panel(entry: Json, result: Json) -> Json:
     panel.add_curves(
         [Series("difference", grid, entry["difference"], None, entry["lower"], entry["upper"])], "difference", height=70
     )
-    for name, side in [("both", "")] if is_one_dataset else [("cand.", ""), ("base.", "baseline_")]:
+    for name, side in [(strip_name(parameters), "")] if is_alike else [("candidate", ""), ("baseline", "baseline_")]:
         amounts = dict(zip(grid, entry[f"{side}weights"] or entry[f"{side}counts"], strict=True))
         panel.add_curve_strip(name, entry["method"], amounts, parameters["grid_size"])
-    facts = f"{entry['rows_used']:,} rows · relative shift {entry['relative_shift']:.3g}"
-    facts += "" if entry["psi"] is None else f" · PSI {entry['psi']:.3g}"
+    facts = f"{rows_of(entry['rows_used'], result)} · relative shift {rounded(entry['relative_shift'])}"
+    facts += "" if entry["psi"] is None else f" · PSI {rounded(entry['psi'])}"
     is_hidden = entry["row_shift"] and entry["row_shift"] > 2 * entry["shift"]
     note = "Rows moved much more than their average did." if is_hidden else ""
     return panel.finish(
@@ -72,4 +73,4 @@ def headline(result: Json) -> str:
 
 
 PRINTED = ("feature", "method", "output", "group", *SHIFTS)
-VIEW = View("comparisons", COLUMNS, PRINTED, records, panels, failure, headline)
+VIEW = View("comparisons", COLUMNS, PRINTED, records, panels, failure, headline, footnote=headline)

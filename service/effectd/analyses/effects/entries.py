@@ -17,6 +17,8 @@ from effectd.stats.moments import Moments, weighted_std
 
 HIDDEN_CANCELLATION = 0.5
 HIDDEN_SCORE_SHARE = 0.05
+NEGLIGIBLE_SHARE = 0.02
+"""Of the standard deviation of the predictions."""
 
 
 @dataclass
@@ -43,6 +45,11 @@ class Finished:
         peak = None if (position := curve.peak) is None else self.axis.as_list()[position]
         return {"score": curve.score, "share": curve.share, "cancellation": curve.cancellation, "peak_at": peak}
 
+    def levels(self, spec: CurveSpec) -> list[str] | None:
+        """The grid's levels in a PDP's order. ALE puts similar ones side by side, unless the caller gave a grid."""
+        labels = self.axis.labels
+        return [labels[at] for at in np.argsort(self.axis.points)] if labels and not spec.grid else labels
+
     @property
     def is_flat(self) -> bool:
         return not self.curve.has_effect and len(self.axis.points) > 1
@@ -68,6 +75,7 @@ def _ice_curve(spec: IceSpec, group: GroupResult[IceFacts, pdp.IceSums], output:
     # A slope is in other units than a prediction, until it is multiplied by a typical change in the feature.
     unit = weighted_std(facts.axis.points, shares) if spec.method == "derivative" else 1.0
     warnings = facts.axis.warnings + facts.warnings + _if_hidden(spec, curve, facts.prediction_std[output], unit)
+    extras["negligible"] = _is_negligible(spec, curve, facts.prediction_std[output], unit)
     return Finished(output, group.info, facts.axis, facts.counts, facts.totals, curve, warnings, extras)
 
 
@@ -90,8 +98,15 @@ def _ale_curves(
         curve = ale.finish(group.sums[output], facts.counts, origin, rounding, kept, facts.axis.points)
         counts, totals = ale.join_cells(facts.counts, kept), ale.join_cells(facts.totals, kept)
         warnings = axis.warnings + _if_sparse(axis, counts) + _if_hidden(spec, curve, facts.prediction_std[output])
-        curves.append(Finished(output, group.info, axis, counts, totals, curve, warnings))
+        extras = {"negligible": _is_negligible(spec, curve, facts.prediction_std[output])}
+        curves.append(Finished(output, group.info, axis, counts, totals, curve, warnings, extras))
     return curves
+
+
+def _is_negligible(spec: CurveSpec, curve: Curve, prediction_std: float, unit: float = 1.0) -> bool:
+    # A slope that is the same everywhere has no importance, though it moves the predictions.
+    mean = np.abs(curve.values).max() if spec.method == "derivative" else curve.importance
+    return bool(np.hypot(mean, curve.score) * unit <= NEGLIGIBLE_SHARE * prediction_std)
 
 
 def _if_hidden(spec: CurveSpec, curve: Curve, prediction_std: float, unit: float = 1.0) -> Warnings:
@@ -142,6 +157,7 @@ def as_entries(context: Context, spec: CurveSpec, curves: list[Finished]) -> lis
             "center": spec.centring.center,
             "base": None if finished.axis.base is None else grid[finished.axis.base],
             "grid": grid,
+            "levels": finished.levels(spec),
             "values": spec.centring.shown(curve.values),
             "std": curve.std,
             "spread": curve.spread,

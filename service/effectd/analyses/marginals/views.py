@@ -7,6 +7,7 @@ from effectd.formats import Json
 from effectd.formats.curve_charts import Panel, Series
 from effectd.formats.style import in_group, strip_name, value_title
 from effectd.formats.view import Record, View, per_point, warning_codes
+from effectd.formats.wording import point_name, rows_of
 
 NAMES = ("feature", "kind", "output", "group")
 PER_BAND = ("counts", "weights", "observed", "predicted", "pdp", "lower", "upper")
@@ -17,9 +18,8 @@ def records(result: Json) -> Iterator[Record]:
     for entry in result["marginals"]:
         head, codes = tuple(map(entry.get, NAMES)), warning_codes(entry)
         edges = pairwise(entry["edges"]) if entry["edges"] else repeat((None, None))
-        for point, band, (low, high) in zip(entry["grid"], per_point(entry, PER_BAND), edges, strict=False):
-            name = _text(point) if low is None or high is None else f"{_text(low)} to {_text(high)}"
-            yield *head, name, *band, *((None, None) if isinstance(low, str) else (low, high)), codes
+        for at, (band, (low, high)) in enumerate(zip(per_point(entry, PER_BAND), edges, strict=False)):
+            yield *head, band_name(entry, at), *band, *((None, None) if isinstance(low, str) else (low, high)), codes
         if own := entry["missing"]:
             yield (
                 *head,
@@ -35,11 +35,15 @@ def records(result: Json) -> Iterator[Record]:
             )
 
 
-def _text(point: float | str) -> str:
-    return point if isinstance(point, str) else f"{point:.6g}"
+def band_name(entry: Json, position: int) -> str:
+    """One of an entry's bands: its value, or "18 to 25"."""
+    if edges := entry["edges"]:
+        return " to ".join(point_name(edge, edges) for edge in edges[position : position + 2])
+    return point_name(entry["grid"][position])
 
 
-def _panel(entry: Json, parameters: Json) -> Json:
+def _panel(entry: Json, result: Json) -> Json:
+    parameters = result["parameters"]
     grid, counts, missing = entry["grid"], entry["counts"], entry["missing"] or {}
     edges = entry["edges"] if entry["kind"] == "numeric" else None
 
@@ -60,13 +64,16 @@ def _panel(entry: Json, parameters: Json) -> Json:
     note = "Predicted and observed are means over each band's own rows. The PDP changes only this feature." * bool(
         entry["pdp"]
     )
+    shown = "observed and predicted" if entry["observed"] else "mean prediction"
     return panel.finish(
-        f"{entry['feature']}: by band{in_group(entry, parameters)}", f"{entry['rows_used']:,} rows", note
+        f"{entry['feature']}: {shown}{in_group(entry, parameters)}",
+        rows_of(entry["rows_used"], result),
+        note,
     )
 
 
 def panels(result: Json) -> list[Json]:
-    return [_panel(entry, result["parameters"]) for entry in result["marginals"]]
+    return [_panel(entry, result) for entry in result["marginals"]]
 
 
 PRINTED = ("feature", "output", "group", "band", "count", "weight", "observed", "predicted", "pdp")

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from effectd.formats import Json
-from effectd.formats.bar_charts import bar_panel
+from effectd.formats.bar_charts import bar_panels
 from effectd.formats.curve_charts import Panel, Series
 from effectd.formats.style import in_group, value_title
 from effectd.formats.view import Record, View, warning_codes
+from effectd.formats.wording import rows_of, rows_used
 
 NAMES = ("feature", "direction", "output", "group", "passed", "exact", "rows_used", "rows_violating")
 EXAMPLE = ("row_id", "from", "to", "size")
@@ -47,8 +48,9 @@ def panels(result: Json) -> list[Json]:
         else f"{sum(not rule['passed'] for rule in rules)} of {len(rules)} fail."
     )
     note += "" if all(rule["exact"] for rule in rules) else " Some were tried on a grid, not at every value."
-    overview = bar_panel("Monotonicity rules", note, "Rows that violate the rule", bars, "output")
-    return [overview, *(_violations(rule, parameters) for rule in rules if rule["worst"])]
+    notes = [rows_of(rows_used(rules), result), note]
+    overview = bar_panels("Monotonicity rules", notes, "Rows that violate the rule", bars, "output")
+    return [*overview, *(_violations(rule, parameters) for rule in rules if rule["worst"])]
 
 
 def failure(result: Json) -> str:

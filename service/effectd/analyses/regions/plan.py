@@ -12,6 +12,7 @@ from effectd.analyses.effects.entries import Finished, as_entries
 from effectd.analyses.effects.specs import CurveSpec
 from effectd.analyses.regions.views import VIEW
 from effectd.formats import Json
+from effectd.formats.wording import region_name
 from effectd.messages import GroupResult, Measurement, Subset
 from effectd.schemas.requests import RegionsRequest
 from effectd.schemas.results import RegionsResult
@@ -27,6 +28,8 @@ class RegionFacts:
     regions: list[Subset]
     before: float
     after: float
+    binary: list[str]
+    """The columns in the regions' rules that hold only 0 and 1."""
 
 
 class RegionSpec(Measurement[RegionFacts, PartialSums], frozen=True):
@@ -74,10 +77,13 @@ def _finish(
 
     squares = [(group.facts.before, group.facts.after) for group in groups]
     before, after = np.sqrt(np.average(squares, axis=0, weights=[group.info.weight for group in groups]))
+    binary = {name for group in groups for name in group.facts.binary}
     listed = [
         {
             "conditions": [_condition(context, rule) for rule in regions[number].rules],
             "filter": [str(rule) for rule in regions[number].rules],
+            "description": region_name([_condition(context, rule) for rule in regions[number].rules], binary)
+            or "all rows",
             "rows": entries[0]["rows_used"],
             "effect": entries[0],
             "other_outputs": entries[1:],

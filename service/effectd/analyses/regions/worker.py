@@ -86,7 +86,10 @@ def _search(
     grower = Grower(effects, selection.feature_values(group.rows, without=spec.curve.feature), min_rows, spec.min_gain)
     leaves = [_leaf(selection, path, group.rows) for path in grower.leaves(spec.max_depth, noise)]
     after = squared_score([np.flatnonzero(inside) for _, inside in leaves]) if len(leaves) > 1 else before
-    return RegionFacts([Subset(group.subset.label, group.subset.rules + rules) for rules, _ in leaves], before, after)
+    regions = [Subset(group.subset.label, group.subset.rules + rules) for rules, _ in leaves]
+    columns = {rule.column: selection.variable(rule.column).values() for rules, _ in leaves for rule in rules}
+    binary = [name for name, values in columns.items() if np.isin(values[~np.isnan(values)], (0, 1)).all()]
+    return RegionFacts(regions, before, after, binary)
 
 
 def _leaf(selection: Selection, path: Path, rows: Indices) -> tuple[tuple[Rule, ...], Mask]:

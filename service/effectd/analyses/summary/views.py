@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from effectd.formats import Json
-from effectd.formats.bar_charts import Bar, bar_panel
-from effectd.formats.style import series_name
+from effectd.formats.bar_charts import Bar, bar_panels
+from effectd.formats.style import in_group, output_name
 from effectd.formats.view import Record, View, warning_codes
+from effectd.formats.wording import rows_of, rows_used
 
 NAMES = ("feature", "kind", "output", "group", "influence", "importance")
 HETEROGENEITY = ("score", "share", "cancellation")
@@ -23,16 +24,17 @@ def records(result: Json) -> Iterator[Record]:
 
 
 def panels(result: Json) -> list[Json]:
-    bars: dict[str, list[Bar]] = defaultdict(list)
+    rows, parameters, found = defaultdict(list), result["parameters"], []
     for row in result["features"]:
-        bars[series_name(row, result["parameters"])] += [
-            (row["feature"], "average effect (importance)", row["importance"]),
-            (row["feature"], "disagreement (heterogeneity)", row["heterogeneity"]["score"]),
-        ]
-    return [
-        bar_panel(f"Features: {name}", "Most influential first.", "In the prediction's units", own)
-        for name, own in bars.items()
-    ]
+        rows[row["output"], in_group(row, parameters)].append(row)
+    # A ratio's importance and heterogeneity are in log units.
+    scale = {"scale": parameters["scale"].replace("ratio", "log")}
+    for (output, group), own in rows.items():
+        bars: list[Bar] = [(row["feature"], "average effect (importance)", row["importance"]) for row in own]
+        bars += [(row["feature"], "disagreement (heterogeneity)", row["heterogeneity"]["score"]) for row in own]
+        notes = [f"{rows_of(rows_used(own), result)} · most influential first"]
+        found += bar_panels(f"Features: {output_name(output, scale)}{group}", notes, "In the prediction's units", bars)
+    return found
 
 
 VIEW = View(

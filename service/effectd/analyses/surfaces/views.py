@@ -5,8 +5,21 @@ from itertools import pairwise, product
 
 from effectd.formats import Json
 from effectd.formats.scales import TICKS, bulk_of, cell_bounds, compressed_axis
-from effectd.formats.style import METHOD_NAMES, WIDTH, label, layer, number, output_name, printable, title
+from effectd.formats.style import (
+    METHOD_NAMES,
+    MOST_LABELS,
+    WIDTH,
+    in_group,
+    label,
+    layer,
+    number,
+    output_name,
+    printable,
+    size_for,
+    title,
+)
 from effectd.formats.view import Record, View, number_or_level
+from effectd.formats.wording import point_name, rounded, rows_of
 
 SURFACE_HEIGHT = 300
 Tile = tuple[Json, tuple[int, ...]]
@@ -17,9 +30,14 @@ def _axis(surface: Json, position: int, channel: str) -> tuple[list[Tile], Json]
     grid, name = surface["grid"][position], surface["features"][position]
     is_ale = surface["method"] == "ale"
     if surface["kinds"][position] == "categorical" or len(grid) == 1 or (len(grid) <= 12 and not is_ale):
-        labels = [printable(point) if isinstance(point, str) else f"{point:.10g}" for point in grid]
-        angle = -40 if channel == "x" and sum(map(len, labels)) > 45 else 0
-        encoding = label(channel, name, labels if channel == "x" else labels[::-1], axis={"labelAngle": angle})
+        labels = [printable(point_name(point, grid)) for point in grid]
+        angle = -60 if channel == "x" and sum(map(len, labels)) > 45 else 0
+        encoding = label(
+            channel,
+            name,
+            labels if channel == "x" else labels[::-1],
+            axis={"labelAngle": angle, "labelOverlap": len(labels) > MOST_LABELS},
+        )
         return [({channel: text}, (index,)) for index, text in enumerate(labels)], {channel: encoding}
     bounds = grid if is_ale else cell_bounds(grid)
     tiles: list[Tile] = [
@@ -41,13 +59,16 @@ def _near_points(surface: Json, position: int) -> list[int]:
     return [index for index, point in enumerate(grid) if low <= point <= high]
 
 
-def _panel(surface: Json, parameters: Json) -> Json:
+def _panel(surface: Json, result: Json) -> Json:
+    parameters = result["parameters"]
     (across, x), (down, y) = _axis(surface, 0, "x"), _axis(surface, 1, "y")
     cells = []
     for (left, firsts), (top, seconds) in product(across, down):
         value = sum(surface["values"][i][j] for i, j in product(firsts, seconds)) / (len(firsts) * len(seconds))
         count = surface["counts"][firsts[-1]][seconds[-1]]
-        cells.append({**left, **top, "value": value, "has_rows": count > 0, "note": f"{value:.4g} ({count:,} rows)"})
+        cells.append(
+            {**left, **top, "value": value, "has_rows": count > 0, "note": f"{rounded(value, 4)} ({count:,} rows)"}
+        )
     is_ale = surface["method"] == "ale"
     # A far end's values would leave one colour for all the rest.
     near = [surface["values"][i][j] for i, j in product(_near_points(surface, 0), _near_points(surface, 1))]
@@ -69,23 +90,22 @@ def _panel(surface: Json, parameters: Json) -> Json:
         "legend": None,
     }
     heading = f"{' × '.join(surface['features'])}: {METHOD_NAMES[surface['method']]}"
-    group = "" if surface["group"] is None else f"{parameters['group_by']}: {surface['group']} · "
-    note = f"{group}{surface['rows_used']:,} rows" + (
+    note = rows_of(surface["rows_used"], result) + (
         "" if all(c["has_rows"] for c in cells) else " · greyed cells hold no rows"
     )
     note += " · the far ends are not to scale" * has_far_ends
     tiles = layer(cells, {"type": "rect"}, **x, **y, color=color, fillOpacity=opacity)
     return {
-        "title": title(heading, note),
-        "width": WIDTH,
-        "height": SURFACE_HEIGHT,
+        "title": title(heading + in_group(surface, parameters), note),
+        "width": size_for(x["x"], WIDTH),
+        "height": size_for(y["y"], SURFACE_HEIGHT),
         "view": {"fill": "#c4c7cc"},
         **tiles,
     }
 
 
 def panels(result: Json) -> list[Json]:
-    return [_panel(surface, result["parameters"]) for surface in result["surfaces"]]
+    return [_panel(surface, result) for surface in result["surfaces"]]
 
 
 def records(result: Json) -> Iterator[Record]:

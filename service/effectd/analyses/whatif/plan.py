@@ -93,4 +93,4 @@ async def compute(context: Context, spec: ProfileSpec, workers: Workers) -> byte
     return await workers.run(spec)
 
 
-WHATIF = Analysis(WhatIfRequest, WhatIfResult, VIEW, plan, compute, is_private=True)
+WHATIF = Analysis(WhatIfRequest, WhatIfResult, VIEW, plan, compute)

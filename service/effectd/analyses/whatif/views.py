@@ -47,4 +47,5 @@ def panels(result: Json) -> list[Json]:
 
 
 COLUMNS = (*NAMES, "x", "level", "value", "is_current", "prediction", "lowest", "highest")
-VIEW = View("whatif", COLUMNS, ("row", "feature", "output", "prediction", "lowest", "highest"), records, panels)
+PRINTED = ("row", "feature", "output", "prediction", "lowest", "highest")
+VIEW = View("whatif", COLUMNS, PRINTED, records, panels, is_private=True)

@@ -10,9 +10,9 @@ from effectd.analyses.regions import worker as regions
 from effectd.analyses.surfaces import worker as surfaces
 from effectd.analyses.whatif import worker as whatif
 from effectd.compute.runner import Handlers
-from effectd.execution.tasks import DrawChart
 from effectd.execution.worker import registration
 from effectd.formats import images
+from effectd.messages import DrawChart
 
 HANDLERS: Handlers = {
     **effects.HANDLERS,
