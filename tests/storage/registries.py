@@ -29,7 +29,7 @@ def write_registry(target):
         service.register("model", formula("a + b"), "sum")
         service.register("dataset", TEXT, "text", **TEXT_METADATA)
         service.register("dataset", pd.DataFrame(TYPED).to_parquet(), "typed")
-        shutil.copytree(service.storage, target, ignore=shutil.ignore_patterns("partial"))
+        shutil.copytree(service.storage, target, ignore=shutil.ignore_patterns("partial", "locks"))
 
 
 if __name__ == "__main__":

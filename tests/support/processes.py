@@ -81,12 +81,32 @@ def _accepts(port):
 
 
 class Redis(Process):
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, options=()):
         self.port = port or free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", str(folder)]
-        super().__init__(command, Path(folder, "redis.log"))
+        super().__init__([*command, *map(str, options)], Path(folder, "redis.log"))
         wait_for(lambda: _accepts(self.port), what="Redis")
+
+
+class Sentinel(Process):
+    def __init__(self, folder):
+        port = free_port()
+        self.url = f"redis://127.0.0.1:{port}"
+        (settings := Path(folder, "sentinel.conf")).write_text(f"bind 127.0.0.1\nport {port}\ndir {folder}\n")
+        super().__init__(["redis-server", settings, "--sentinel"], Path(folder, "sentinel.log"))
+        wait_for(lambda: _accepts(port), what="Sentinel")
+
+
+class Nginx(Process):
+    def __init__(self, folder, port, locations):
+        folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        Path(folder, "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            f"http {{ access_log off; {folders} server {{ listen 127.0.0.1:{port}; {locations} }} }}"
+        )
+        super().__init__(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], Path(folder, "nginx.log"))
+        wait_for(lambda: _accepts(port), what="nginx")
 
 
 class Bucket(Process):
@@ -105,12 +125,12 @@ class Node(Process):
 
 
 class Service(Process):
-    def __init__(self, folder, *arguments, ready=True, key=None, preexec_fn=None, **settings):
+    def __init__(self, folder, *arguments, ready=True, key=None, preexec_fn=None, launcher=(), **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         settings = {"storage": Path(folder, "storage"), "workers": 2} | settings
         self.storage = settings["storage"]
-        command = [sys.executable, "-m", "effectd", "serve", "--port", str(self.port), *arguments]
+        command = [*launcher, sys.executable, "-m", "effectd", "serve", "--port", str(self.port), *arguments]
         super().__init__(
             command, Path(folder, f"service-{self.port}.log"), environment(**settings), preexec_fn=preexec_fn
         )
@@ -163,6 +183,14 @@ class Service(Process):
             for line in lines
             if line.startswith((f"effectd_{name} ", f"effectd_{name}{{"))
         )
+
+
+def refusal(folder, *arguments, **settings):
+    """The exit code and the last line of a command that must end by itself."""
+    command = [sys.executable, "-m", "effectd", *(arguments or ("serve", "--port", str(free_port())))]
+    settings = {"storage": Path(folder, "storage"), "workers": 1} | settings
+    with Process(command, Path(folder, "refusal.log"), environment(**settings)) as started:
+        return started.process.wait(120), started.log.read_text().splitlines()[-1]
 
 
 def as_csv(table):

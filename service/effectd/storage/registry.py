@@ -1,10 +1,10 @@
 """Models and datasets by id and by name.
 
 Blobs are written first, under keys of their own, and the record last: an entry exists once its record does.
-Names are read from storage on every request, so no replica acts on one that has moved.
+Names are read from storage on every request, so no replica acts on one that has moved. Changes to records and
+names take a lock in storage, so replicas make them one at a time.
 """
 
-import hashlib
 import re
 import threading
 import time
@@ -17,13 +17,16 @@ import orjson
 
 from effectd.caching import ByteCache
 from effectd.errors import Code, EffectdError, suggestion
+from effectd.storage.names import Names
 from effectd.storage.records import FORMAT_VERSION, DatasetRecord, ModelRecord, Record
-from effectd.storage.stores import PARTIAL, Store
+from effectd.storage.stores import PARTIAL, Store, for_each
 
 R = TypeVar("R", bound=Record)
 ID = re.compile(r"[md]_[0-9a-f]{32}")
 FORMAT_KEY = "format.json"
 ORPHAN_SECONDS = 24 * 3600
+SUGGESTED_NAMES = 200
+INDEXED_AT_ONCE = 50
 RECORD_BYTES = 64 << 20
 PARSED_SIZE = 8
 """A parsed record takes about this many times the size of its JSON."""
@@ -50,18 +53,15 @@ class Repository(Generic[R]):
     def __init__(self, store: Store, kind: str, record_type: type[R], not_found: Code) -> None:
         self.kind, self._store, self._record_type, self._not_found = kind, store, record_type, not_found
         self._records: ByteCache[R] = ByteCache(RECORD_BYTES)
-        self._change_lock = threading.Lock()
+        self._names, self._thread_lock = Names(store, kind), threading.Lock()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._thread_lock, self._store.locked(self.kind):
+            yield
 
     def _record_key(self, entry_id: str) -> str:
         return f"{self.kind}s/{entry_id}.json"
-
-    def _name_key(self, name: str) -> str:
-        # Hashed, so that any name is a safe file name, also where letter case is ignored.
-        return f"{self.kind}-names/{hashlib.sha256(name.encode(errors='replace')).hexdigest()}.json"
-
-    def _target(self, name: str) -> str | None:
-        content = self._store.read(self._name_key(name))
-        return str(orjson.loads(content)["id"]) if content else None
 
     def read(self, entry_id: str) -> R | None:
         """The record from storage. Unlike in one from `find`, its blob keys are current."""
@@ -82,13 +82,14 @@ class Repository(Generic[R]):
     def find(self, reference: str) -> tuple[R, str | None]:
         """By id or name: the record, and a name that points to it now."""
         is_id = ID.fullmatch(reference)
-        entry_id = reference if is_id else self._target(reference)
+        entry_id = reference if is_id else self._names.target(reference)
         record = self._described(entry_id) if entry_id and self._store.exists(self._record_key(entry_id)) else None
         if record is None:
             raise self.missing(reference)
         if not is_id:
             return record, reference
-        return record, record.first_name if record.first_name and self._target(record.first_name) == record.id else None
+        name = record.first_name
+        return record, name if name and self._names.target(name) == record.id else None
 
     def _described(self, entry_id: str) -> R | None:
         """The record, from memory if it is there. It may have been deleted since."""
@@ -98,73 +99,79 @@ class Repository(Generic[R]):
         """The error for an id or name that is not there, with a suggestion."""
         if not self._store.exists(FORMAT_KEY):
             return EffectdError(Code.STORAGE_UNAVAILABLE, "The registry is gone from storage. Ask the operator.")
-        names = [] if ID.fullmatch(reference) else sorted(self.names(most=200))
+        known = {} if ID.fullmatch(reference) else self._names.by_entry(SUGGESTED_NAMES)
+        names = sorted(name for own in known.values() for name in own)
         hint = suggestion(reference, names) if names else f"Register one with POST /v1/{self.kind}s."
         return EffectdError(self._not_found, f"No {self.kind} {reference[:140]!r}. {hint}")
 
-    def ids(self) -> list[str]:
-        keys = self._store.list(f"{self.kind}s")
-        return sorted(found[0] for key in keys if (found := ID.search(key)))
-
-    def names(self, most: int | None = None) -> dict[str, str]:
-        """Each name's id, the most recently set first."""
-        written = self._store.list(f"{self.kind}-names")
-        contents = map(self._store.read, sorted(written, key=written.__getitem__, reverse=True)[:most])
-        return {pointer["name"]: pointer["id"] for pointer in map(orjson.loads, filter(None, contents))}
+    def ids(self, after: str = "", most: int | None = None) -> list[str]:
+        """The first `most` ids that sort after the id `after`."""
+        start = self._record_key(after) if ID.fullmatch(after) else f"{self.kind}s/{self.kind[0]}_"
+        return sorted(found[0] for key in self._store.list(f"{self.kind}s", start, most) if (found := ID.search(key)))
 
     def names_of(self, entry_ids: Collection[str]) -> dict[str, list[str]]:
         """The names that point at each of these entries, the most recently set first."""
-        found: dict[str, list[str]] = {entry_id: [] for entry_id in entry_ids}
-        for name, target in self.names().items():
-            found.get(target, []).append(name)
-        return found
+        return dict(zip(entry_ids, for_each(self._store, self._names.of, entry_ids), strict=True))
+
+    def index_names(self) -> None:
+        """Gives each entry the index of its names, which format 1 lacks. It may be interrupted and run again."""
+        names = self._names.by_entry()
+        ids = list(names)
+        for start in range(0, len(ids), INDEXED_AT_ONCE):
+            with self._locked():
+                batch = ids[start : start + INDEXED_AT_ONCE]
+                for_each(self._store, lambda entry_id: self._names.index(entry_id, names[entry_id]), batch)
 
     def adopt(self, entry_id: str, name: str | None) -> R | None:
         """If the content is already here, points the name at it."""
-        with self._change_lock:
-            if (record := self.read(entry_id)) and name:
-                self._point(name, entry_id)
+        if not (record := self.read(entry_id)) or not name:
+            return record
+        with self._locked():
+            if record := self.read(entry_id):
+                self._names.point(name, entry_id)
             return record
 
     def add(self, record: R) -> bool:
         """Stores the record and points its name at it. False if the same content was added meanwhile."""
         key = self._record_key(record.id)
-        with self._change_lock:
-            is_new = self._store.write(key, record.model_dump_json().encode(), replace=False)
+        with self._locked():
+            if is_new := not self._store.exists(key):
+                self._store.write(key, record.model_dump_json().encode())
             try:
                 if record.first_name:
-                    self._point(record.first_name, record.id)
+                    self._names.point(record.first_name, record.id)
             except BaseException:
                 if is_new:
-                    self._store.delete(key)
+                    self._remove_record(record.id)
                 raise
         self._records.drop(record.id)
         return is_new
 
     def update(self, entry_id: str, change: Callable[[R], R]) -> R:
-        """Stores and gives the entry's record after a change."""
-        with self._change_lock, self.opened(entry_id) as record:
+        """Stores and gives the entry's record after a change. An entry that has been deleted stays so."""
+        with self._locked(), self.opened(entry_id) as record:
             record = change(record)
             self._store.write(self._record_key(entry_id), record.model_dump_json().encode())
         self._records.drop(entry_id)
         return record
 
-    def _point(self, name: str, entry_id: str) -> None:
-        self._store.write(self._name_key(name), orjson.dumps({"name": name, "id": entry_id}))
-
     def delete(self, reference: str) -> None:
         """Deleting by name leaves the content in place while another name points to it."""
-        with self._change_lock:
-            entry_id = self.find(reference)[0].id
-            names = [name for name, target in self.names().items() if target == entry_id]
-            is_shared = reference in names and len(names) > 1
-            for name in [reference] if is_shared else names:
-                self._store.delete(self._name_key(name))
-            if not is_shared and (record := self.read(entry_id)):
-                self._store.delete(self._record_key(entry_id))
-                self._records.drop(entry_id)
-                for key in record.blobs():
-                    self._store.delete(key)
+        self.find(reference)  # A wrong reference keeps nobody waiting.
+        with self._locked(), self.opened(self.find(reference)[0].id) as record:
+            others = [name for name in self._names.of(record.id) if name != reference]
+            if reference != record.id:
+                self._names.remove(reference)
+                if others:
+                    return
+            for_each(self._store, self._names.remove, others)
+            self._remove_record(record.id)
+        for_each(self._store, self._store.delete, record.blobs())
+
+    def _remove_record(self, entry_id: str) -> None:
+        self._store.delete(self._record_key(entry_id))
+        self._records.drop(entry_id)
+        self._names.remove_index(entry_id)
 
 
 class Registry:
@@ -178,12 +185,13 @@ class Registry:
         return self.models if kind == self.models.kind else self.datasets
 
     def open(self) -> None:
-        """Marks new or older storage with the present format, and refuses a newer one."""
-        if not self.store.exists(FORMAT_KEY):
-            self.store.write(FORMAT_KEY, orjson.dumps({"version": FORMAT_VERSION}), replace=False)
-        version = orjson.loads(self.store.read(FORMAT_KEY) or b"{}").get("version")
+        """Brings new or older storage to the present format, and refuses a newer one."""
+        marker = self.store.read(FORMAT_KEY)
+        version = orjson.loads(marker).get("version") if marker else 1
         if version == 1:
-            # Its records stay as they are. The mark keeps an earlier release from misreading new ones.
+            # Its records and names stay as they are. The mark keeps an earlier release from misreading new ones.
+            for repository in self.models, self.datasets:
+                repository.index_names()
             self.store.write(FORMAT_KEY, orjson.dumps({"version": FORMAT_VERSION}))
         elif version != FORMAT_VERSION:
             raise EffectdError(

@@ -6,13 +6,10 @@ import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 from redis.exceptions import RedisError, ResponseError
 
 from effectd.caching import ByteCache
-from effectd.logs import log
+from effectd.storage.redis_server import FailureLog, connect, probe
 
 PATIENCE_SECONDS, PING_SECONDS, LONGEST_SECONDS = 0.1, 0.25, 10
 REST_SECONDS = 1.0
@@ -41,19 +38,6 @@ class ResultCache:
         self._memory.clear()
 
 
-def connect(url: str, connections: int, socket_timeout: float | None) -> Redis:
-    """A client without redis-py's long retries, which waits for a free connection instead of failing."""
-    pool = BlockingConnectionPool.from_url(
-        url,
-        max_connections=connections,
-        timeout=None,
-        socket_timeout=socket_timeout,
-        socket_connect_timeout=1,
-        retry=Retry(NoBackoff(), 1),
-    )
-    return Redis.from_pool(pool)
-
-
 class RedisCache(ResultCache):
     """In Redis. While that fails it is left alone for a second at a time, and memory stands in."""
 
@@ -63,7 +47,7 @@ class RedisCache(ResultCache):
         super().__init__(most_bytes)
         self._redis: Any = connect(url, 32, None)
         self._watcher: Any = connect(url, 4, None)
-        self._resting_until = 0.0
+        self._resting_until, self._failures = 0.0, FailureLog("cache_unavailable")
 
     async def _call(self, command: Callable[[], Awaitable[Any]]) -> Any:
         """The reply, or None on a failure."""
@@ -76,11 +60,10 @@ class RedisCache(ResultCache):
                 while not (await asyncio.wait([reply], timeout=PATIENCE_SECONDS))[0]:
                     await asyncio.wait_for(self._watcher.execute_command("PING"), PING_SECONDS)
             return reply.result()
-        except ResponseError:
-            return None  # It answered, as when it is full.
         except (RedisError, OSError, TimeoutError) as error:
-            log.warning("cache_unavailable", error=type(error).__name__)
-            self._resting_until = time.monotonic() + REST_SECONDS
+            self._failures.report(error)
+            if not isinstance(error, ResponseError):  # One that refuses writes may still be read.
+                self._resting_until = time.monotonic() + REST_SECONDS
             return None
         finally:
             reply.cancel()
@@ -98,7 +81,7 @@ class RedisCache(ResultCache):
             await super().set(key, value, seconds)
 
     async def is_healthy(self) -> bool:
-        return bool(await self._call(self._redis.ping))
+        return bool(await self._call(lambda: probe(self._redis)))
 
     async def close(self) -> None:
         await self._redis.aclose()

@@ -6,18 +6,24 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
+from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, TypeVar
 
-from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from effectd.errors import Code, EffectdError
+from effectd.storage.locks import bucket_lock, file_lock
 
-PARTIAL = "partial"
+T = TypeVar("T")
+PARTIAL, LOCKS = "partial", "locks"
+PARALLEL_REQUESTS = 16
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
 class Store(Protocol):
@@ -28,20 +34,31 @@ class Store(Protocol):
 
     def exists(self, key: str) -> bool: ...
 
-    def write(self, key: str, content: bytes | BinaryIO, *, replace: bool = True) -> bool:
-        """Writes all or nothing. False if the key was taken and `replace` is off."""
+    def write(self, key: str, content: bytes | BinaryIO) -> None:
+        """Writes all or nothing."""
+
+    def locked(self, name: str) -> AbstractContextManager[None]:
+        """Keeps every other holder of this lock waiting, on any replica, while the context lasts."""
 
     def local_file(self, key: str) -> AbstractContextManager[Path]:
         """The content as a file, while the context lasts. Raises FileNotFoundError if there is no such key."""
 
     def delete(self, key: str) -> None: ...
 
-    def list(self, folder: str) -> dict[str, float]:
-        """The keys in a folder, and when each was written."""
+    def list(self, folder: str, after: str = "", most: int | None = None) -> dict[str, float]:
+        """The first `most` keys in a folder that sort after the key `after`, and when each was written."""
 
 
 def open_store(location: str) -> Store:
     return BucketStore(location) if location.startswith("s3://") else DirectoryStore(Path(location))
+
+
+def for_each(store: Store, work: Callable[[str], T], keys: Collection[str]) -> list[T]:
+    """What `work` gives for each key, in order. Requests to a bucket overlap."""
+    if not store.is_remote or len(keys) < 2:
+        return [work(key) for key in keys]
+    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
+        return list(threads.map(work, keys))
 
 
 def storage_error(error: Exception) -> EffectdError:
@@ -71,23 +88,25 @@ class DirectoryStore:
     def exists(self, key: str) -> bool:
         return os.access(f"{self._root}/{key}", os.F_OK)
 
-    def write(self, key: str, content: bytes | BinaryIO, *, replace: bool = True) -> bool:
-        target, partial = self._root / key, self._root / PARTIAL / uuid.uuid4().hex
+    def _new_path(self, key: str) -> Path:
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for path in target, partial:
-            path.parent.mkdir(parents=True, exist_ok=True)
+        (self._root / key).parent.mkdir(parents=True, exist_ok=True)
+        return self._root / key
+
+    def locked(self, name: str) -> AbstractContextManager[None]:
+        return file_lock(self._new_path(f"{LOCKS}/{name}"))
+
+    def write(self, key: str, content: bytes | BinaryIO) -> None:
+        target, partial = self._new_path(key), self._new_path(f"{PARTIAL}/{uuid.uuid4().hex}")
         try:
             with partial.open("xb") as file:
                 shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file, 1 << 20)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target) if replace else target.hardlink_to(partial)
-        except FileExistsError:
-            return False
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
         _sync_folder(target.parent)
-        return True
 
     @contextmanager
     def local_file(self, key: str) -> Iterator[Path]:
@@ -96,13 +115,15 @@ class DirectoryStore:
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
 
-    def list(self, folder: str) -> dict[str, float]:
-        found = {}
-        for path in (self._root / folder).glob("*"):
-            try:
-                found[f"{folder}/{path.name}"] = path.stat().st_mtime
-            except FileNotFoundError:
-                continue
+    def list(self, folder: str, after: str = "", most: int | None = None) -> dict[str, float]:
+        found, keys = dict[str, float](), []
+        with suppress(FileNotFoundError), os.scandir(self._root / folder) as files:
+            keys = sorted(key for file in files if (key := f"{folder}/{file.name}") > after)
+        for key in keys:
+            if len(found) == most:
+                break
+            with suppress(FileNotFoundError):
+                found[key] = (self._root / key).stat().st_mtime
         return found
 
 
@@ -110,12 +131,16 @@ def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems cannot, and need not.
+            raise
     finally:
         os.close(descriptor)
 
 
 def open_bucket(url: str) -> S3Store:
     """Credentials and the endpoint come from the usual AWS_* variables."""
+    endpoint = next(filter(None, map(os.environ.get, ENDPOINT_VARIABLES)), "")
     # The defaults retry for three minutes, and cut off any transfer after 30 seconds.
     return S3Store.from_url(
         url,
@@ -124,7 +149,7 @@ def open_bucket(url: str) -> S3Store:
             "connect_timeout": "3s",
             "read_timeout": "30s",
             "timeout": "1h",
-            "allow_http": os.environ.get("AWS_ENDPOINT_URL", os.environ.get("AWS_ENDPOINT", "")).startswith("http:"),
+            "allow_http": endpoint.startswith("http:"),
         },
     )
 
@@ -147,12 +172,11 @@ class BucketStore:
         except FileNotFoundError:
             return False
 
-    def write(self, key: str, content: bytes | BinaryIO, *, replace: bool = True) -> bool:
-        try:
-            self._bucket.put(key, content, mode="overwrite" if replace else "create")
-        except AlreadyExistsError:
-            return False
-        return True
+    def locked(self, name: str) -> AbstractContextManager[None]:
+        return bucket_lock(self._bucket, f"{LOCKS}/{name}")
+
+    def write(self, key: str, content: bytes | BinaryIO) -> None:
+        self._bucket.put(key, content)
 
     @contextmanager
     def local_file(self, key: str) -> Iterator[Path]:
@@ -164,5 +188,6 @@ class BucketStore:
     def delete(self, key: str) -> None:
         self._bucket.delete(key)
 
-    def list(self, folder: str) -> dict[str, float]:
-        return {item["path"]: item["last_modified"].timestamp() for page in self._bucket.list(folder) for item in page}
+    def list(self, folder: str, after: str = "", most: int | None = None) -> dict[str, float]:
+        items = chain.from_iterable(self._bucket.list(folder, offset=after or None))
+        return {item["path"]: item["last_modified"].timestamp() for item in islice(items, most)}
