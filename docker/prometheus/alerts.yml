@@ -21,16 +21,16 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Redis is down. Answers are right, but replicas share neither results nor jobs.
+      summary: Redis is down or refuses writes. Answers are right, but replicas share neither results nor jobs.
   - alert: EffectdErrors
-    expr: sum(rate(effectd_requests_total{status="500"}[5m])) > 0
-    for: 5m
+    expr: sum(increase(effectd_failures_total{status="500"}[5m])) > 0
+    for: 0m
     labels:
       severity: warning
     annotations:
       summary: Requests are failing unexpectedly. The log has each one's stack.
   - alert: EffectdDiskFull
-    expr: sum(rate(effectd_requests_total{status="507"}[5m])) > 0
+    expr: sum(increase(effectd_failures_total{status="507"}[5m])) > 0
     for: 0m
     labels:
       severity: critical

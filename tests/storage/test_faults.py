@@ -5,7 +5,7 @@ import resource
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
@@ -22,21 +22,38 @@ def health(service):
     return response.status_code, response.json()["status"]
 
 
-@pytest.mark.parametrize("fault", ["down", "frozen"])
-def test_answers_stay_right_without_redis(redis, tmp_path, fault):
-    with Service(tmp_path, redis_url=redis.url) as service:
-        pair = service.pair(formula("3 * a"), {"a": [1, 2]})
-        service.effect(pair)
-        redis.kill() if fault == "down" else redis.process.send_signal(signal.SIGSTOP)
-        for seed in 0, 1, 1:
-            response = service.ask("effects", pair, seed=seed)
-            assert response.json()["effects"][0]["values"] == [3, 6] and response.elapsed.total_seconds() < 0.5
-        assert health(service) == (200, "degraded") and service.metric("cache_up") == 0
-        redis.kill()
-        with Redis(tmp_path, redis.port):
+def test_answers_stay_right_and_readiness_honest_whatever_redis_does(redis, tmp_path):
+    admin = redis_client.from_url(redis.url)
+    with ExitStack() as running:
+        service = running.enter_context(Service(tmp_path, redis_url=redis.url, workers=1))
+        primary = running.enter_context(Redis(tmp_path))
+        faults = {
+            "read only replica": (
+                lambda: admin.replicaof("127.0.0.1", primary.port),
+                lambda: admin.replicaof("NO", "ONE"),
+            ),
+            "maxmemory": (lambda: admin.config_set("maxmemory", 1), lambda: admin.config_set("maxmemory", 0)),
+            "TimeoutError": (
+                lambda: redis.process.send_signal(signal.SIGSTOP),
+                lambda: redis.process.send_signal(signal.SIGCONT),
+            ),
+            "ConnectionError": (redis.kill, lambda: running.enter_context(Redis(tmp_path, redis.port))),
+        }
+        for number, (reason, (spoil, mend)) in enumerate(faults.items()):
+            service.effect(pair := service.pair(formula("3 * a"), {"a": [1, 2], "other": number}))
+            spoil()
+            for grid in [1, 2], [2, 3], [2, 3]:
+                response = service.ask("effects", pair, grid=grid)
+                assert response.json()["effects"][0]["values"] == [3 * point for point in grid]
+                assert response.elapsed.total_seconds() < 0.5
+            assert response.headers["cache-status"] == "effectd; hit"
+            assert health(service) == (200, "degraded") and service.metric("cache_up") == 0
+            assert service.log.read_text().count(reason) == 1
+            mend()
             wait_for(lambda: health(service) == (200, "ok"))
-            service.effect(pair, seed=2)
-            assert redis_client.from_url(redis.url).keys("effectd:result:*")
+            admin.flushall()
+            service.effect(pair, grid=[7])
+            assert admin.keys("effectd:result:*")
 
 
 def test_values_of_any_size_are_stored_also_after_redis_drops_its_connections(redis):
@@ -116,27 +133,34 @@ def test_a_full_disk_stores_nothing_partial(service, tmp_path):
     with Service(tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))) as cramped:
         pair = cramped.pair(formula("a"), {"a": [1]})
         before = set(cramped.storage.rglob("*"))
+        assert 'effectd_failures_total{status="507"} 0.0' in cramped.http.get("/metrics").text
         # Too large for: the converted table, the stored upload, and the spool of the request.
         for rows in 30_000, 300_000, 3_000_000:
             assert_problem(cramped.upload("dataset", b"a\n" + b"1\n" * rows, "large"), 507, "storage_full")
         assert set(cramped.storage.rglob("*")) == before
-        assert cramped.effect(pair)["values"] == [1]
+        assert cramped.effect(pair)["values"] == [1] and cramped.metric("failures_total") == 3
 
 
-def test_an_unexpected_failure_is_a_problem_with_its_stack_in_the_log(tmp_path):
-    with Service(tmp_path) as service:
-        service.register("dataset", b"a\n1\n", "spoiled")
-        next(service.storage.glob("dataset-names/*")).write_text("not JSON")
-        for path in "/v1/datasets", "/v1/effects?model=spoiled&dataset=spoiled":
-            service.register("model", formula("a"), "spoiled")
-            assert_problem(response := service.http.get(path), 500, "internal_error", response.headers["x-request-id"])
-        wait_for(lambda: service.log.read_text().count("request_failed") == 2, 5, "both failures in the log")
+@pytest.fixture(scope="module")
+def fragile(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("fragile"), workers=1) as service:
+        yield service
 
 
-def test_without_storage_the_service_is_not_ready(tmp_path):
-    with Service(tmp_path) as service:
-        service.storage.rename(tmp_path / "away")
-        assert health(service) == (503, "unavailable") and service.http.get("/health/live").is_success
-        assert_problem(service.http.get("/v1/models/any"), 503, "storage_unavailable")
-        (tmp_path / "away").rename(service.storage)
-        assert health(service) == (200, "ok")
+def test_an_unexpected_failure_is_a_problem_with_its_stack_in_the_log(fragile):
+    assert 'effectd_failures_total{status="500"} 0.0' in fragile.http.get("/metrics").text
+    fragile.register("dataset", b"a\n1\n", "spoiled")
+    next(fragile.storage.glob("dataset-names/*")).write_text("not JSON")
+    for path in "/v1/datasets", "/v1/effects?model=spoiled&dataset=spoiled":
+        fragile.register("model", formula("a"), "spoiled")
+        assert_problem(response := fragile.http.get(path), 500, "internal_error", response.headers["x-request-id"])
+    wait_for(lambda: fragile.log.read_text().count("request_failed") == 2, 5, "both failures in the log")
+    assert fragile.metric("failures_total") == 2
+
+
+def test_without_storage_the_service_is_not_ready(fragile, tmp_path):
+    fragile.storage.rename(tmp_path / "away")
+    assert health(fragile) == (503, "unavailable") and fragile.http.get("/health/live").is_success
+    assert_problem(fragile.http.get("/v1/models/any"), 503, "storage_unavailable")
+    (tmp_path / "away").rename(fragile.storage)
+    assert health(fragile) == (200, "ok")

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from effectd.api import analysis_routes, openapi, operations_routes, registry_routes
 from effectd.api.guards import Guards
@@ -40,7 +40,7 @@ def create_app(service: Service) -> ASGIApp:
     for path, page in ("/", "index.html"), ("/docs", "docs.html"):
         app.add_route(path, lambda _, page=page: FileResponse(STATIC / page), include_in_schema=False)  # type: ignore[misc]
     app.mount("/static", StaticFiles(directory=STATIC))
-    app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
+    app.openapi = cache(partial(openapi.document, app, service.settings.path_prefix))  # type: ignore[method-assign]
     install_handlers(app)
 
     guarded: ASGIApp = Guards(app, service.settings)
@@ -52,4 +52,15 @@ def create_app(service: Service) -> ASGIApp:
             allow_headers=["Authorization", "Cache-Control", "If-None-Match", "Prefer"],
             expose_headers=["Location", "Retry-After", "X-Request-ID", *openapi.RESPONSE_HEADERS],
         )
-    return Observer(guarded, service.metrics)
+    return _under_prefix(Observer(guarded, service.metrics), service.settings.path_prefix)
+
+
+def _under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
+    """Takes a proxy's prefix off the path, unless the proxy has done so. The guards then see the route's own path."""
+
+    async def stripped(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith(f"{prefix}/"):
+            scope["path"] = scope["path"].removeprefix(prefix)
+        await app(scope, receive, send)
+
+    return stripped if prefix else app

@@ -61,6 +61,11 @@ class Guards:
         self._full_keys = [_fingerprint(key.encode()) for key in settings.api_keys]
         self._read_keys = [_fingerprint(key.encode()) for key in settings.read_keys]
         self._hosts = {host.lower() for host in settings.allowed_hosts}
+        self._public_origin = None
+        if settings.public_url:
+            public = urlsplit(str(settings.public_url))
+            self._hosts.add(public.hostname or "")
+            self._public_origin = f"{public.scheme}://{public.netloc}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"].startswith("/health/"):
@@ -91,15 +96,17 @@ class Guards:
         )
 
     def _check_site(self, headers: Headers) -> None:
-        site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
+        site, origin, host = headers.get(b"sec-fetch-site"), headers.get(b"origin"), headers.get(b"host")
         if site in (b"same-origin", b"none") or (site is None and origin is None):
             return
-        is_own = site is None and origin is not None and origin.partition(b"://")[2] == headers.get(b"host")
+        # Over plain HTTP a browser sends only the origin, and a proxy may have replaced the host.
+        is_own = not site and origin and (origin == self._public_origin or origin.partition(b"://")[2] == host)
         allowed = self._settings.cors_origins
         if not is_own and not (origin and (origin.decode("latin-1") in allowed or "*" in allowed)):
             raise EffectdError(
                 Code.CROSS_SITE,
-                "Requests from other sites' pages are refused. List the origin in EFFECTD_CORS_ORIGINS.",
+                "Requests from other sites' pages are refused. List the origin in EFFECTD_CORS_ORIGINS or, if this is "
+                "the service's own page behind a proxy, set EFFECTD_PUBLIC_URL.",
             )
 
     def _check_key(self, headers: Headers, changes_registry: bool) -> None:

@@ -49,6 +49,8 @@ class Observer:
         method = scope["method"] if scope["method"] in METHODS else "other"
         seconds = time.perf_counter() - began
         self._metrics.requests.labels(route, method, status).inc()
+        if status in self._metrics.failures:
+            self._metrics.failures[status].inc()
         self._metrics.request_seconds.labels(route).observe(seconds)
         if route not in QUIET_ROUTES:
             log.info("request", method=method, route=route, status=status, ms=round(seconds * 1000, 2))

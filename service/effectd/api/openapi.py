@@ -48,13 +48,14 @@ def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
     }
 
 
-def document(app: FastAPI) -> Json:
+def document(app: FastAPI, path_prefix: str = "") -> Json:
     """The OpenAPI document, with the results' schemas, the keys and the shape of errors added."""
     spec = get_openapi(
         title=app.title,
         version=app.version,
         description=app.description,
         routes=app.routes,
+        servers=[{"url": path_prefix}] if path_prefix else None,
         separate_input_output_schemas=False,
     )
     models: list[Any] = [Problem, *(analysis.result_type for analysis in ANALYSES.values())]

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, File, Form, Path, Query, Request, Response, UploadFile
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from effectd.api.dependencies import TheService
 from effectd.api.problems import invalid_input
@@ -14,7 +14,9 @@ from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Meta
 from effectd.schemas.requests import Parameters
 
 M = TypeVar("M", bound=Metadata)
-Name = Annotated[str | None, Form(description="Points at this upload from now on.", examples=["churn"])]
+# The form on /docs is sent with its examples filled in, so they are all empty.
+Name = Annotated[str | None, Form(description="Points at this upload from now on, such as `churn`.", examples=[""])]
+WITHOUT_BLANKS = BeforeValidator(lambda values: [value for value in values if value != ""])
 Reference = Annotated[str, Path(description="An id or a name.", examples=["demo"])]
 FORM_FIELDS = {
     "/v1/models": ("file", "external_data", "name", "metadata", "sample", "expected", "sample_metadata"),
@@ -33,7 +35,8 @@ class Paging(BaseModel):
 
 def _metadata_field(kind: type[Metadata], example: str) -> Any:
     fields = "; ".join(f"`{name}`" for name in kind.model_fields)
-    return Form(description=f"A JSON object shaped as {kind.__name__}, with any of: {fields}.", examples=[example])
+    about = f"A JSON object shaped as {kind.__name__}, such as `{example}`, with any of: {fields}."
+    return Form(description=about, examples=[""])
 
 
 def _read_metadata(kind: type[M], text: str | None) -> M:
@@ -64,49 +67,56 @@ def _registration(model: type[Described]) -> dict[str, Any]:
     }
 
 
-def _registered(kind: str, response: Response, entry: Described, is_new: bool) -> Described:
+def _registered(request: Request, response: Response, entry: Described, is_new: bool) -> Described:
     response.status_code = 201 if is_new else 200
-    response.headers["Location"] = f"/v1/{kind}s/{entry.id}"
+    response.headers["Location"] = f"{request.app.state.service.settings.path_prefix}{request.url.path}/{entry.id}"
     return entry
 
 
 @router.post("/v1/models", tags=["models"], **_registration(Model))
 async def register_model(
     service: TheService,
+    request: Request,
     response: Response,
     file: Annotated[UploadFile, File(description="ONNX, or a file that XGBoost, LightGBM or CatBoost has saved.")],
     external_data: Annotated[
-        list[UploadFile], File(description="Weight files, as PyTorch writes.", default_factory=list)
+        list[UploadFile],
+        WITHOUT_BLANKS,
+        File(description="Weight files, as PyTorch writes.", default_factory=list, examples=[[]]),
     ],
     expected: Annotated[
-        list[str], Form(description="The sample's column of scores, or one for each output.", default_factory=list)
+        list[str],
+        WITHOUT_BLANKS,
+        Form(description="The sample's column of scores, or one for each output.", default_factory=list, examples=[[]]),
     ],
     name: Name = None,
     metadata: Annotated[str | None, _metadata_field(ModelMetadata, '{"feature_names": ["age", "income"]}')] = None,
     sample: Annotated[UploadFile | None, File(description="A table whose scores the model must reproduce.")] = None,
-    sample_metadata: Annotated[str | None, _metadata_field(DatasetMetadata, "{}")] = None,
+    sample_metadata: Annotated[str | None, _metadata_field(DatasetMetadata, '{"decimal": ","}')] = None,
 ) -> Described:
     """Checks a model in a worker, chooses its engine and stores it."""
     weights = {PurePosixPath(part.filename or "").name: part.file for part in external_data}
     described = _read_metadata(ModelMetadata, metadata)
-    described.expected = [column for column in expected if column] or described.expected
+    described.expected = expected or described.expected
     if bool(sample) != bool(described.expected):
         raise EffectdError(
             Code.INVALID_PARAMETER, "A `sample` and `expected`, which names its column(s) of scores, go together."
         )
     scored = (sample.file, _read_metadata(DatasetMetadata, sample_metadata)) if sample else None
-    return _registered("model", response, *await service.catalog.add_model(file.file, weights, name, described, scored))
+    return _registered(request, response, *await service.catalog.add_model(file.file, weights, name, described, scored))
 
 
 @router.post("/v1/datasets", tags=["datasets"], **_registration(Dataset))
 async def register_dataset(
     service: TheService,
+    request: Request,
     response: Response,
     file: Annotated[
         UploadFile | None, File(description="CSV or TSV (also compressed), Parquet, Feather or a workbook.")
     ] = None,
     source: Annotated[
-        str | None, Form(description="Instead of `file`: `<store>:<relative path>` of a file or a Parquet folder.")
+        str | None,
+        Form(description="Instead of `file`: `<store>:<relative path>` of a file or a Parquet folder.", examples=[""]),
     ] = None,
     name: Name = None,
     metadata: Annotated[str | None, _metadata_field(DatasetMetadata, '{"decimal": ","}')] = None,
@@ -114,9 +124,9 @@ async def register_dataset(
     """Reads a table in a worker and stores it."""
     described = _read_metadata(DatasetMetadata, metadata)
     if file is not None and source is None:
-        return _registered("dataset", response, *await service.catalog.add_dataset(file.file, name, described))
+        return _registered(request, response, *await service.catalog.add_dataset(file.file, name, described))
     if source is not None and file is None:
-        return _registered("dataset", response, *await service.catalog.add_dataset_from(source, name, described))
+        return _registered(request, response, *await service.catalog.add_dataset_from(source, name, described))
     raise EffectdError(Code.INVALID_PARAMETER, "Give exactly one of the multipart fields `file` and `source`.")
 
 

@@ -1,8 +1,10 @@
 """Runs the application under uvicorn, and drains it before it stops."""
 
 import gc
+import signal
 import socket
 from collections.abc import Awaitable, Callable
+from types import FrameType
 
 import uvicorn
 
@@ -27,6 +29,7 @@ class Server(uvicorn.Server):
             )
         self._service, self._first_job = Service(settings), first_job
         self._service.registry.open()
+        self._unready_seconds = 0.0
         config = uvicorn.Config(
             create_app(self._service),
             host,
@@ -46,9 +49,23 @@ class Server(uvicorn.Server):
         gc.freeze()  # What exists by now lives on, and looking through it for garbage would stall requests.
         self._service.start(self._first_job)
 
+    @property
+    def failure(self) -> str | None:
+        """Why the service ended by itself, if it did."""
+        return self._service.failure
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self.failure is not None
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Ctrl-C comes from a person, who has no load balancer to tell.
+        self._unready_seconds = self._service.settings.unready_seconds if sig == signal.SIGTERM else 0
+        super().handle_exit(sig, frame)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Still listening, so that load balancers see the service unready and callers can collect their jobs.
-        seconds_left = await self._service.drain(self._service.settings.drain_seconds, lambda: self.force_exit)
+        seconds = 0 if self.failure else self._service.settings.drain_seconds
+        seconds_left = await self._service.drain(seconds, self._unready_seconds, lambda: self.force_exit)
         self.config.timeout_graceful_shutdown = max(int(seconds_left), 1)
         try:
             await super().shutdown(sockets)

@@ -9,18 +9,21 @@ from pathlib import Path
 import httpx
 
 from effectd import logs
-from effectd.api.server import Server
 from effectd.cli.common import connected, fail, read_settings
+from effectd.cli.serving import refuse_windows
 from effectd.client import Client
 
 
 @contextmanager
 def private_service() -> Iterator[Client]:
     """Runs a service in a thread for as long as the client that it gives is in use."""
+    refuse_windows()
+    from effectd.api.server import Server
+
     with tempfile.TemporaryDirectory(prefix="effectd-") as folder:
         # The operator's limits apply. Their storage, cache, broker and keys do not.
         own = {"storage": folder, "redis_url": None, "broker_url": None, "api_keys": (), "read_keys": ()}
-        settings = read_settings(**own, drain_seconds=0, log_level="error")
+        settings = read_settings(**own, public_url=None, drain_seconds=0, log_level="error")
         logs.configure(settings.log_level)
         server = Server(settings, "127.0.0.1", 0)
         server.config.uds = str(Path(folder, "socket"))
@@ -36,3 +39,5 @@ def private_service() -> Iterator[Client]:
         finally:
             server.should_exit = True
             thread.join()
+            if server.failure:
+                fail(server.failure)

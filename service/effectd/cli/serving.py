@@ -4,7 +4,10 @@ import asyncio
 import io
 import os
 import signal
+import sys
+import tempfile
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,14 +19,43 @@ if TYPE_CHECKING:
     from effectd.settings import Settings
 
 
+def refuse_windows() -> None:
+    """Ends a command that would compute on this machine. Call it before importing the service."""
+    if sys.platform == "win32":
+        fail(
+            "The effectd service does not run on Windows. Run it in Docker or WSL, "
+            "and use the client or --url from here.",
+            USAGE,
+        )
+
+
 def _start() -> "Settings":
+    refuse_windows()
     from effectd import logs
+    from effectd.settings import ONE_REDIS_SERVER
+    from effectd.storage.redis_server import server_mode
 
     settings = read_settings()
     if settings.broker_url and not find_spec("celery"):
         fail("EFFECTD_BROKER_URL needs the `celery` extra: pip install '.[celery]' in effectd's folder.", USAGE)
+    for name, url in ("REDIS_URL", settings.redis_url), ("BROKER_URL", settings.broker_url):
+        if url and (mode := server_mode(url)) != "standalone":
+            fail(f"The Redis at EFFECTD_{name} runs in {mode} mode, but {ONE_REDIS_SERVER}.", USAGE)
+    _provide_temporary_folder(settings.storage)
     logs.configure(settings.log_level)
     return settings
+
+
+def _provide_temporary_folder(storage: str) -> None:
+    """Uploads pass through temporary files. On a read-only root file system, only the storage has room for them."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        folder = Path(storage, "tmp").expanduser().absolute()
+        if storage.startswith("s3://") or not os.access(folder.parent, os.W_OK):
+            fail("No folder for temporary files can be written. Mount one at /tmp, or name one in TMPDIR.")
+        folder.mkdir(exist_ok=True)
+        os.environ["TMPDIR"] = str(folder)
 
 
 async def _register_demo(service: "Service") -> None:
@@ -45,6 +77,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the service. Its settings are EFFECTD_* environment variables."""
+    settings = _start()
     from effectd.api.server import Server
     from effectd.errors import EffectdError
     from effectd.storage.stores import STORAGE_FAILURES
@@ -62,7 +95,7 @@ def serve(
         )
 
     try:
-        server = Server(_start(), host, port, first_job)
+        server = Server(settings, host, port, first_job)
     except EffectdError as error:
         fail(error.detail)
     except STORAGE_FAILURES as error:
@@ -71,6 +104,8 @@ def serve(
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     server.run()
+    if server.failure:
+        fail(server.failure)
 
 
 def worker() -> None:
@@ -83,4 +118,5 @@ def worker() -> None:
         fail("Set EFFECTD_BROKER_URL to the Redis that the service uses as its broker.", USAGE)
     from effectd.execution.worker.node import run_node
 
-    run_node(settings)
+    if failure := run_node(settings):
+        fail(failure)

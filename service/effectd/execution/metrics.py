@@ -36,6 +36,11 @@ class Metrics:
         self.compute_seconds = histogram("compute_seconds", "Time from a job's first task to its end", "engine")
         self.computations = counter("computations", "Curves and other cache units computed")
         self.jobs = counter("jobs", "Jobs that ended", "status")
+        # An alert sees a rise only in a series that was there before, so these start at 0.
+        failures = counter("failures", "Requests that failed unexpectedly or met a full disk", "status")
+        self.failures = {status: failures.labels(status) for status in (500, 507)}
+        for status in "succeeded", "failed", "cancelled":
+            self.jobs.labels(status)
         lookups = counter("cache_lookups", "Requests by what the cache held", "result")
         self.cache = {result: lookups.labels(result) for result in ("hit", "miss", "partial", "bypass")}
 

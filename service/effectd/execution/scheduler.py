@@ -150,16 +150,23 @@ class Scheduler:
             self._timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS / 5, self._make_room)
 
     def _make_room(self) -> None:
-        """If every worker has a task that does not end, as with a looping model, takes one back for a new job."""
+        """If every worker has a task that does not end, as with a looping model, finds one for a new job.
+
+        One of several workers is taken back. A single worker gets a spare beside it, or its task might never end.
+        """
         self._timer = None
         self._dispatch()
         has_newcomer = any(
             job.is_waiting() and not job.workers and job.seconds_served < PATIENCE_SECONDS for job in self._jobs
         )
-        if not has_newcomer or len(self._running) < max(self.pool.capacity, 2):
+        # A task that waits for a worker to start is not slow.
+        if not has_newcomer or not self.pool.capacity <= len(self._running) <= self.pool.ready_workers:
             return
         youngest, (_, began) = max(self._running.items(), key=lambda item: item[1][1])
         if time.monotonic() - began > PATIENCE_SECONDS:
             for priority, _ in self._running.values():
                 priority.is_slow = True
-            youngest.cancel()
+            if len(self._running) == 1:
+                self.pool.add_spare()
+            else:
+                youngest.cancel()

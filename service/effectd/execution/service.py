@@ -54,7 +54,7 @@ class Service:
         metrics.gauge("workers", "Workers that are ready", lambda: pool.ready_workers)
         metrics.gauge("jobs_active", "Jobs queued or running", lambda: len(jobs.active))
         metrics.gauge("tasks_queued", "Tasks waiting for a worker", lambda: scheduler.queued_tasks)
-        metrics.gauge("cache_up", "1 if the cache answers", lambda: self._is_cache_up)
+        metrics.gauge("cache_up", "1 if the cache can be written and read", lambda: self._is_cache_up)
 
     def start(self, first_job: Callable[["Service"], Awaitable[None]] | None = None) -> None:
         """Returns at once. The service is ready when its workers are warm and `first_job` is done."""
@@ -77,6 +77,11 @@ class Service:
             except (*STORAGE_FAILURES, ValueError) as error:
                 log_crash("orphan_sweep_failed", error)
             await asyncio.sleep(SWEEP_SECONDS)
+
+    @property
+    def failure(self) -> str | None:
+        """Why the service can never compute, once that is known."""
+        return self._pool.failure
 
     async def check_cache(self) -> bool:
         self._is_cache_up = await self.cache.is_healthy()
@@ -113,14 +118,19 @@ class Service:
             limits=Limits(**self.settings.model_dump(include=set(Limits.model_fields))),
         )
 
-    async def drain(self, seconds: float, is_impatient: Callable[[], bool] = bool) -> float:
-        """Takes no new work, lets jobs end until the deadline, and fails the rest. Gives the time left."""
+    async def drain(self, seconds: float, at_least: float = 0, is_impatient: Callable[[], bool] = bool) -> float:
+        """Takes no new work, lets jobs end within `seconds`, and fails the rest. Gives the time left.
+
+        Even without jobs it takes `at_least` seconds, so that load balancers see the service unready.
+        """
         self.jobs.is_draining = True
-        deadline = time.monotonic() + seconds
-        while self.jobs.active and time.monotonic() < deadline and not is_impatient():
+        began = time.monotonic()
+        while time.monotonic() - began < (seconds if self.jobs.active else min(at_least, seconds)):
+            if is_impatient():
+                break
             await asyncio.sleep(0.05)
         await self.jobs.close()
-        return deadline - time.monotonic()
+        return began + seconds - time.monotonic()
 
     async def close(self) -> None:
         await self.drain(0)

@@ -15,6 +15,8 @@ class WorkerLost(Exception):
 class Pool(Protocol):
     kind: Literal["local", "celery"]
     restarts: int
+    failure: str | None
+    """Why the pool can never work, once that is known."""
 
     @property
     def capacity(self) -> int:
@@ -22,6 +24,9 @@ class Pool(Protocol):
 
     @property
     def ready_workers(self) -> int: ...
+
+    def add_spare(self) -> None:
+        """Raises the capacity by one for a while, if the pool can. That takes as long as starting a worker."""
 
     async def start(self) -> None: ...
 

@@ -14,7 +14,7 @@ from effectd.errors import Code, EffectdError
 from effectd.execution.pools import CANCEL_GRACE_SECONDS, WorkerLost, broker, codec
 from effectd.messages import Result, Task
 from effectd.settings import Settings
-from effectd.storage.result_cache import connect
+from effectd.storage.redis_server import FailureLog, connect, probe
 
 BROKER_FAILURES = (RedisError, OperationalError, OSError)
 POLL_SECONDS = 0.5
@@ -31,7 +31,8 @@ class CeleryPool:
 
     def __init__(self, settings: Settings) -> None:
         self.restarts = 0
-        self._settings = settings
+        self.failure: str | None = None
+        self._settings, self._failures = settings, FailureLog("broker_unavailable")
         self._app = broker.celery_app(settings)
         self._redis: Any = connect(settings.broker_url or "", 4096, socket_timeout=POLL_SECONDS + 1)
         self._nodes: set[bytes] = set()
@@ -45,6 +46,9 @@ class CeleryPool:
     def capacity(self) -> int:
         return max(self.ready_workers, 1)
 
+    def add_spare(self) -> None:
+        """The operator decides how many processes the nodes run."""
+
     async def start(self) -> None:
         await self._look_for_nodes()
         self._chores.add(asyncio.create_task(self._watch()))
@@ -56,10 +60,12 @@ class CeleryPool:
 
     async def _look_for_nodes(self) -> None:
         try:
+            await probe(self._redis)
             seconds, microseconds = await self._redis.time()
             since = seconds + microseconds / 1e6 - broker.SILENCE_SECONDS
             self._nodes = set(await self._redis.zrangebyscore(broker.NODES_KEY, since, "+inf"))
-        except BROKER_FAILURES:
+        except BROKER_FAILURES as error:
+            self._failures.report(error)
             self._nodes = set()
 
     async def run(self, task: Task[Result]) -> Result:
@@ -78,7 +84,8 @@ class CeleryPool:
                     argsrepr="()",
                     ignore_result=True,
                 )
-        except BROKER_FAILURES:
+        except BROKER_FAILURES as error:
+            self._failures.report(error)
             raise _no_workers("The broker cannot be reached.") from None
         try:
             async with asyncio.timeout(2 * limit + 10):
@@ -87,7 +94,8 @@ class CeleryPool:
             self._chores.add(chore := asyncio.create_task(self._revoke(task_id)))
             chore.add_done_callback(self._chores.discard)
             raise
-        except BROKER_FAILURES:
+        except BROKER_FAILURES as error:
+            self._failures.report(error)
             raise _no_workers("The broker cannot be reached.") from None
         if reply not in (broker.LOST, broker.TIMED_OUT):
             return codec.result_of(reply, task)

@@ -22,11 +22,13 @@ from effectd.settings import Settings
 
 # A program of its own, so that the web process never imports what it runs. -P keeps the current folder off its path.
 WORKER_COMMAND = [sys.executable, "-P", "-m", "effectd.execution.worker"]
+START_ATTEMPTS = 3
+SPARE_SECONDS = 30
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.has_started = False
+        self.has_started, self.failure = False, ""
         self._reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
 
     @property
@@ -34,7 +36,7 @@ class _Worker:
         return self.has_started and not self._writer.is_closing()
 
     async def live(self, settings: Settings, on_idle: Callable[["_Worker"], None]) -> None:
-        """Starts the process, and passes on its replies until it dies. The first one says that it is ready."""
+        """Starts the process, and passes on its replies until it dies. The first is empty, or says why it failed."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
             reader, self._writer = await asyncio.open_unix_connection(sock=ours)
@@ -44,7 +46,11 @@ class _Worker:
                 self._writer.write(codec.framed(settings.model_dump_json().encode()))
                 while True:
                     length = int.from_bytes(await reader.readexactly(codec.LENGTH_BYTES))
-                    self._reply.set_result(await reader.readexactly(length))
+                    reply = await reader.readexactly(length)
+                    if reply and not self.has_started:
+                        self.failure = reply.decode()
+                        return
+                    self._reply.set_result(reply)
                     self.has_started = True
                     on_idle(self)
             finally:
@@ -52,7 +58,9 @@ class _Worker:
                 if not self._reply.done():
                     self._reply.set_result(None)
                 process.kill()
-                await asyncio.to_thread(process.wait)
+                status = await asyncio.to_thread(process.wait)
+                ending = f"signal {-status}" if status < 0 else f"exit code {status}"
+                self.failure = self.failure or f"it ended with {ending}"
 
     def send(self, message: bytes) -> asyncio.Future[bytes | None]:
         """Gives the reply, or None if the worker dies first."""
@@ -70,34 +78,68 @@ class LocalPool:
     kind: Literal["local", "celery"] = "local"
 
     def __init__(self, settings: Settings) -> None:
-        self.restarts, self.capacity, self._settings = 0, settings.workers, settings
+        self.restarts, self._settings = 0, settings
+        self.failure: str | None = None
+        self._has_started, self._tasks_in_hand = False, 0
         self._workers: dict[int, _Worker] = {}
         # Last in, first out: the worker that just finished has the model loaded.
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
-        self._keepers: list[asyncio.Task[None]] = []
+        self._keepers: dict[int, asyncio.Task[None]] = {}
+
+    @property
+    def capacity(self) -> int:
+        return max(self._settings.workers, self.ready_workers)
 
     @property
     def ready_workers(self) -> int:
         return sum(worker.is_ready for worker in self._workers.values())
 
     async def start(self) -> None:
-        self._keepers = [asyncio.create_task(self._keep_filled(place)) for place in range(self.capacity)]
+        self._keepers = {place: asyncio.create_task(self._keep_filled(place)) for place in range(self.capacity)}
         while self.ready_workers < self.capacity:
             await asyncio.sleep(0.02)
+        self._has_started = True
+
+    def add_spare(self) -> None:
+        place = self._settings.workers
+        if place not in self._keepers or self._keepers[place].done():
+            self._keepers[place] = asyncio.create_task(self._keep_until_idle(place))
+
+    async def _keep_until_idle(self, place: int) -> None:
+        async with asyncio.TaskGroup() as group:
+            keeper = group.create_task(self._keep_filled(place))
+            await asyncio.sleep(SPARE_SECONDS)
+            while self._tasks_in_hand:
+                await asyncio.sleep(1)
+            keeper.cancel()
 
     async def _keep_filled(self, place: int) -> None:
+        failures = 0
         while True:
             worker = self._workers[place] = _Worker()
-            with suppress(EOFError, OSError):
-                await worker.live(self._settings, self._idle.put_nowait)
+            try:
+                with suppress(EOFError, ConnectionError):
+                    await worker.live(self._settings, self._idle.put_nowait)
+            except OSError as error:
+                worker.failure = str(error)
             if worker.has_started:
-                self.restarts += 1
+                self.restarts, failures = self.restarts + 1, 0
                 log.warning("worker_replaced")
-            else:
-                log.error("worker_failed_to_start")
-                await asyncio.sleep(1)
+                continue
+            failures += 1
+            log.error("worker_failed_to_start", reason=worker.failure)
+            if failures >= START_ATTEMPTS and not (self._has_started and self.ready_workers):
+                self.failure = f"A worker failed to start {failures} times in a row: {worker.failure}"
+            await asyncio.sleep(min(failures / 4, 5))
 
     async def run(self, task: Task[Result]) -> Result:
+        self._tasks_in_hand += 1
+        try:
+            return await self._run(task)
+        finally:
+            self._tasks_in_hand -= 1
+
+    async def _run(self, task: Task[Result]) -> Result:
         message = codec.encode(task)
         worker = await self._take_idle()
         reply = worker.send(message)
@@ -124,6 +166,6 @@ class LocalPool:
         return worker
 
     async def close(self) -> None:
-        for keeper in self._keepers:
+        for keeper in self._keepers.values():
             keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await asyncio.gather(*self._keepers.values(), return_exceptions=True)

@@ -1,9 +1,13 @@
 """`effectd worker`: one machine's side of the Celery pool."""
 
+import multiprocessing
+import os
+import signal
 import socket
 import threading
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from celery import signals
@@ -15,21 +19,38 @@ from effectd import logs
 from effectd.execution.pools import broker
 from effectd.execution.worker.process import Worker, compile_kernels
 from effectd.settings import Settings
+from effectd.storage.redis_server import FailureLog
 
 REPLY_SECONDS = 600
 
 
-def run_node(settings: Settings) -> None:
-    """Serves the broker's tasks in `settings.workers` processes, until it is told to stop."""
+def run_node(settings: Settings) -> str | None:
+    """Serves the broker's tasks until it is told to stop. If its workers cannot start, it ends and gives the reason."""
     app = broker.celery_app(settings)
     redis: Any = Redis.from_url(settings.broker_url or "", socket_timeout=5, socket_connect_timeout=1)
     name = f"{uuid.uuid4().hex[:8]}@{socket.gethostname()}"
     member = f"{name}/{settings.workers}".encode()
     stopped = threading.Event()
     workers: list[Worker] = []  # Each child process adds its own.
+    reasons: multiprocessing.SimpleQueue[str] = multiprocessing.SimpleQueue()
+    failures = FailureLog("broker_unavailable")
+
+    @contextmanager
+    def logging_failures() -> Iterator[None]:
+        try:
+            yield
+        except RedisError as error:
+            failures.report(error)
+
+    def start_worker(**_: Any) -> None:
+        try:
+            workers.append(Worker(settings))
+        except Exception as error:  # Celery would carry on, and fail every task.
+            reasons.put(f"A worker failed to start: {type(error).__name__}: {error}")
+            os.kill(os.getppid(), signal.SIGTERM)
 
     def reply(task_id: str, content: bytes) -> None:
-        with suppress(RedisError):  # The service notices the broker's failure by itself.
+        with logging_failures():  # The service notices the broker's failure by itself.
             key = broker.reply_key(task_id)
             redis.pipeline().rpush(key, content).expire(key, REPLY_SECONDS).execute()
 
@@ -52,15 +73,21 @@ def run_node(settings: Settings) -> None:
 
     def beat() -> None:
         while not stopped.wait(broker.HEARTBEAT_SECONDS):
-            with suppress(RedisError):
+            with logging_failures():
                 seconds, microseconds = redis.time()
                 redis.zadd(broker.NODES_KEY, {member: seconds + microseconds / 1e6})
                 redis.zremrangebyscore(broker.NODES_KEY, 0, seconds - 60)
 
     signals.setup_logging.connect(lambda **_: logs.configure(settings.log_level), weak=False)
-    signals.worker_process_init.connect(lambda **_: workers.append(Worker(settings)), weak=False)
+    signals.worker_process_init.connect(start_worker, weak=False)
     signals.worker_ready.connect(lambda **_: threading.Thread(target=beat, daemon=True).start(), weak=False)
     signals.worker_shutdown.connect(lambda **_: stopped.set(), weak=False)
     compile_kernels()
     options = [f"--hostname={name}", f"--concurrency={settings.workers}", "--pool=prefork"]
-    app.worker_main(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])
+    options += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    try:
+        app.worker_main(["--quiet", "worker", *options])
+    except SystemExit:
+        if reasons.empty():
+            raise
+    return None if reasons.empty() else reasons.get()
