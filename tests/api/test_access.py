@@ -32,7 +32,7 @@ def guarded(tmp_path_factory):
     }
     keys = {"api_keys": "full-secret, second-secret", "read_keys": "read-secret", "cors_origins": "http://app.test"}
     with Service(
-        folder, key="full-secret", sources=json.dumps({"lake": str(lake.parent)}), **keys, **limits
+        folder, key="full-secret", workers=1, sources=json.dumps({"lake": str(lake.parent)}), **keys, **limits
     ) as service:
         yield service
 

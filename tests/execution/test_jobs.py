@@ -104,7 +104,7 @@ def test_looping_jobs_together_leave_a_worker_free(service):
 
 def test_any_replica_answers_for_a_job(redis, tmp_path):
     with Service(tmp_path, redis_url=redis.url) as owner, Service(tmp_path, redis_url=redis.url, workers=1) as other:
-        url = owner.ask("effects", asked := slow(owner), ASYNC).headers["location"]
+        url = owner.ask("effects", asked := slow(owner, 20_000), ASYNC).headers["location"]
         assert other.http.get(url).json()["status"] in ("queued", "running")
         assert_right(other.ask("effects", asked))
         assert_right(other.http.get(ended(other, url)["result_url"]))
@@ -120,9 +120,12 @@ def test_any_replica_answers_for_a_job(redis, tmp_path):
         wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
 
 
-@pytest.mark.parametrize(("turns", "drain_seconds"), [(50_000, 60), (2**60, 1)])
+@pytest.mark.parametrize(("turns", "drain_seconds"), [(15_000, 60), (2**60, 1)])
 def test_shutdown_drains_to_a_deadline_and_leaves_no_child(tmp_path, turns, drain_seconds):
-    with Service(tmp_path, drain_seconds=drain_seconds) as service, ThreadPoolExecutor(1) as threads:
+    with (
+        Service(tmp_path, drain_seconds=drain_seconds, unready_seconds=0, workers=1) as service,
+        ThreadPoolExecutor(1) as threads,
+    ):
         answer, children = threads.submit(service.ask, "effects", asked := slow(service, turns)), service.children()
         wait_for(lambda: service.metric("jobs_active"))
         service.process.send_signal(signal.SIGTERM)

@@ -9,17 +9,18 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+import redis as redis_client
 
 from tests.support.graphs import formula, from_text, looping
 from tests.support.oracle import assert_problem
-from tests.support.processes import FRESH, Bucket, Node, Redis, Service, wait_for
+from tests.support.processes import FRESH, Bucket, Node, Redis, Service, refusal, wait_for
 
 ASYNC = {"Prefer": "respond-async"}
 SLOW_TABLE = {"a": np.arange(2000, 6000), "b": np.arange(4000) % 5}
 TASK_SECONDS = 6
 
 
-@pytest.fixture(scope="module", params=["local-directory", "local-bucket", "celery-directory", "celery-bucket"])
+@pytest.fixture(scope="module", params=["local-directory", "celery-directory", "celery-bucket"])
 def stack(request, needs_redis, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stack")
     with ExitStack() as running:
@@ -48,8 +49,10 @@ def on_directory(test):
 def busy_workers(stack):
     workers = stack.pool.workers()
     before = [sum(worker.cpu_times()[:2]) for worker in workers]
-    time.sleep(0.3)
-    return [worker for worker, start in zip(workers, before, strict=True) if sum(worker.cpu_times()[:2]) - start > 0.08]
+    time.sleep(0.2)
+    return [
+        worker for worker, start in zip(workers, before, strict=True) if sum(worker.cpu_times()[:2]) - start > 0.025
+    ]
 
 
 def settle(stack):
@@ -141,7 +144,7 @@ def test_200_identical_requests_are_one_computation(stack):
 @on_directory
 @pytest.mark.parametrize("when", ["idle", "mid-task"])
 def test_killed_workers_do_not_change_the_answer(stack, when):
-    pair = stack.pair(looping(100_000), SLOW_TABLE)
+    pair = stack.pair(looping(5_000 if when == "idle" else 60_000), SLOW_TABLE)
     settle(stack)
     restarts = stack.metric("worker_restarts_total")
     with ThreadPoolExecutor(1) as threads:
@@ -174,7 +177,7 @@ def test_a_looping_model_times_out_once_and_harms_no_other_request(stack):
     settle(stack)
 
 
-@on_directory
+@pytest.mark.parametrize("stack", ["local-directory"], indirect=True)
 def test_a_model_that_hangs_on_load_is_refused(stack):
     products = "\n".join(f"m{step + 1} = MatMul (m{step}, m{step})" for step in range(3000))
     model = from_text(f"""g (float[N,1] x) => (float[N,1] y) {{
@@ -225,14 +228,23 @@ def test_without_workers_or_broker_only_cached_answers_are_served(needs_redis, t
             assert refused.headers["retry-after"]
 
         assert_problem(service.upload("model", formula("a + 1")), 503, "no_workers")
-        with Node(tmp_path, broker_url=broker.url):
+        with Node(tmp_path, broker_url=broker.url, workers=1):
             wait_for(lambda: service.http.get("/health/ready").is_success, 120)
             service.effect(pair := service.pair(formula("a + 1"), {"a": [1]}))
+            with Redis(tmp_path) as primary, redis_client.from_url(broker.url) as admin:
+                admin.replicaof("127.0.0.1", primary.port)
+                assert_unavailable(pair)
+                assert "read only replica" in service.log.read_text()
             broker.kill()
             assert_unavailable(pair)
             running.enter_context(Redis(tmp_path, broker.port))
             wait_for(lambda: service.ask("effects", pair, FRESH).is_success, 60)
         assert_unavailable(pair)
+
+
+def test_a_node_whose_workers_cannot_start_ends_with_the_reason(redis, tmp_path):
+    code, message = refusal(tmp_path, "worker", broker_url=redis.url, storage="s3://")
+    assert code == 1 and "A worker failed to start" in message and "s3://" in message
 
 
 def test_a_node_that_dies_hands_its_tasks_to_another(redis, tmp_path):

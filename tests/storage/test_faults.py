@@ -74,9 +74,9 @@ def test_values_of_any_size_are_stored_also_after_redis_drops_its_connections(re
 
 def test_results_outlive_the_service_and_corrupt_ones_are_recomputed(redis, tmp_path):
     store = redis_client.from_url(redis.url)
-    with Service(tmp_path, redis_url=redis.url) as first:
+    with Service(tmp_path, redis_url=redis.url, workers=1) as first:
         expected = first.ask("effects", pair := first.pair(formula("3 * a"), {"a": [1, 2]})).content
-    with Service(tmp_path, redis_url=redis.url) as second:
+    with Service(tmp_path, redis_url=redis.url, workers=1) as second:
         assert second.ask("effects", pair).headers["cache-status"] == "effectd; hit"
         (key,) = store.keys("effectd:result:*")
         assert store.ttl(key) > 0
@@ -93,7 +93,7 @@ def test_results_outlive_the_service_and_corrupt_ones_are_recomputed(redis, tmp_
 def test_a_kill_in_mid_upload_loses_nothing_acknowledged(tmp_path):
     acknowledged, large = [], b"a,b\n" + b"1.5,2.5\n" * 400_000
     with (
-        Service(tmp_path) as service,
+        Service(tmp_path, workers=1) as service,
         socket.create_connection(("127.0.0.1", service.port)) as half,
         ThreadPoolExecutor(2) as threads,
     ):
@@ -114,7 +114,7 @@ def test_a_kill_in_mid_upload_loses_nothing_acknowledged(tmp_path):
         wait_for(lambda: len(acknowledged) > 20)
         service.kill()
         assert [upload.result() for upload in uploads] == [None, None]
-    with Service(tmp_path) as service:
+    with Service(tmp_path, workers=1) as service:
         listed, model = (
             service.http.get("/v1/datasets?page_size=1000").json()["items"],
             service.register("model", formula("a")),
@@ -130,7 +130,9 @@ def test_a_kill_in_mid_upload_loses_nothing_acknowledged(tmp_path):
 
 def test_a_full_disk_stores_nothing_partial(service, tmp_path):
     """A limit on file size makes writes fail as a full disk does. `service` has already filled numba's cache."""
-    with Service(tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))) as cramped:
+    with Service(
+        tmp_path, workers=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+    ) as cramped:
         pair = cramped.pair(formula("a"), {"a": [1]})
         before = set(cramped.storage.rglob("*"))
         assert 'effectd_failures_total{status="507"} 0.0' in cramped.http.get("/metrics").text

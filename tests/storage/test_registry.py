@@ -95,7 +95,7 @@ def test_bad_fields_are_refused(service, data, phrase):
 def test_the_stored_fixture_opens_whole(tmp_path):
     """A registry in format 1, as a release wrote it. Never rewrite it: add a folder for a new format."""
     shutil.copytree(Path(__file__).parent / "registry-format-1", tmp_path / "storage")
-    with Service(tmp_path) as service:
+    with Service(tmp_path, workers=1) as service:
         found = {
             name: service.effect({"model": name, "dataset": "rows"}, feature="a", grid=[0, 2])
             for name in ("trees", "weights", "formula")

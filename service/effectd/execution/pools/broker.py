@@ -39,6 +39,8 @@ def celery_app(settings: Settings) -> Celery:
         worker_proc_alive_timeout=120,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
+        # A primary that becomes a replica answers with errors, which would otherwise end the node.
+        broker_channel_error_retry=True,
         broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5, "max_retries": 1},
     )
     return app

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from celery import signals
+from celery.concurrency.asynpool import AsynPool
+from celery.concurrency.prefork import TaskPool
 from celery.worker.request import Request
 from redis import Redis
 from redis.exceptions import RedisError
@@ -22,11 +24,24 @@ from effectd.settings import Settings
 from effectd.storage.redis_server import FailureLog
 
 REPLY_SECONDS = 600
+REPLACE_SECONDS = 0.2
+
+
+class _Processes(AsynPool):
+    @property
+    def timers(self) -> dict[Any, float]:
+        """Celery often misses a killed process, and by itself looks again only after five seconds."""
+        return {self.maintain_pool: REPLACE_SECONDS}
+
+
+class _PromptPool(TaskPool):
+    Pool = _Processes
 
 
 def run_node(settings: Settings) -> str | None:
     """Serves the broker's tasks until it is told to stop. If its workers cannot start, it ends and gives the reason."""
     app = broker.celery_app(settings)
+    app.conf.worker_pool = _PromptPool
     redis: Any = Redis.from_url(settings.broker_url or "", socket_timeout=5, socket_connect_timeout=1)
     name = f"{uuid.uuid4().hex[:8]}@{socket.gethostname()}"
     member = f"{name}/{settings.workers}".encode()
@@ -83,7 +98,7 @@ def run_node(settings: Settings) -> str | None:
     signals.worker_ready.connect(lambda **_: threading.Thread(target=beat, daemon=True).start(), weak=False)
     signals.worker_shutdown.connect(lambda **_: stopped.set(), weak=False)
     compile_kernels()
-    options = [f"--hostname={name}", f"--concurrency={settings.workers}", "--pool=prefork"]
+    options = [f"--hostname={name}", f"--concurrency={settings.workers}"]
     options += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     try:
         app.worker_main(["--quiet", "worker", *options])
