@@ -44,6 +44,9 @@ def test_keys(guarded):
         for path in "/v1/models", "/metrics", "/v1/effects", "/v1/jobs/x":
             assert_problem(httpx.get(guarded.url + path, headers=headers), 401, "unauthorized")
     assert reader.post("/v1/effects", json=pair).status_code == 200
+    assert reader.post("/v1/whatif", json=pair | {"rows": [{"a": 1}]}).status_code == 200
+    assert guarded.http.get("/v1/rows", params=pair | {"row": 1}).json() == {"a": 2}
+    assert_problem(reader.get("/v1/rows", params=pair | {"row": 1}), 403, "read_only_key")
     assert_problem(reader.delete(f"/v1/models/{pair['model']}"), 403, "read_only_key")
     assert_problem(reader.post("/v1/datasets", files={"file": TABLE}), 403, "read_only_key")
     assert (

@@ -44,11 +44,11 @@ def test_links_keep_the_prefix(proxied):
     assert proxy.get(created.headers["location"]).json() == created.json()
     assert proxy.get("/effectd/openapi.json").json()["servers"] == [{"url": "/effectd"}]
 
-    asked = {"model": proxied.register("model", looping(1000)), "dataset": created.json()["id"]}
+    asked = {"model": proxied.register("model", looping(2000)), "dataset": created.json()["id"]}
     url = proxy.post("/effectd/v1/effects", json=asked, headers={"Prefer": "respond-async"}).headers["location"]
     result_url = wait_for(lambda: proxy.get(url).raise_for_status().json()["result_url"])
-    assert proxy.get(result_url).json()["effects"][0]["values"] == [4000]
-    assert Client(str(proxy.base_url.join("/effectd"))).effects(**asked, seed=1).effects[0].values == [4000]
+    assert proxy.get(result_url).json()["effects"] == proxied.effects(asked)
+    assert Client(str(proxy.base_url.join("/effectd"))).effects(**asked, seed=1).effects[0].grid == [2000]
 
     asked["model"] = proxied.register("model", looping(2**60))
     late = proxy.post("/effectd/v1/effects", json=asked, headers={"Prefer": "wait=0"})
@@ -79,3 +79,11 @@ def test_the_forms_on_docs_work_as_they_are_prefilled(proxied, browser):
         assert sent.value.status == 201, sent.value.text()
         # The id covers the metadata, so the form has added none.
         assert (sent.value.json()["id"], sent.value.json()["names"]) == (proxied.register(kind, content), [])
+
+
+def test_only_a_get_is_answered_with_304(proxied):
+    pair = proxied.pair(formula("a"), {"a": [1]})
+    known = {"If-None-Match": (first := proxied.ask("effects", pair)).headers["etag"]}
+    assert proxied.proxy.get("/effectd/v1/effects", params=pair, headers=known).status_code == 304
+    again = proxied.proxy.post("/effectd/v1/effects", json=pair, headers=known)
+    assert (again.status_code, again.content) == (200, first.content)

@@ -24,7 +24,7 @@ def test_ids_follow_content_and_metadata_and_names_follow_uploads(service):
     pair = {"model": "moving", "dataset": service.register("dataset", TABLE)}
     before = service.ask("effects", pair)
     service.register("model", formula("a + 202"), "moving")
-    after = service.ask("effects", pair, {"If-None-Match": before.headers["etag"]})
+    after = service.http.get("/v1/effects", params=pair, headers={"If-None-Match": before.headers["etag"]})
     assert [answer.json()["effects"][0]["values"] for answer in (before, after)] == [[102, 104], [203, 205]]
     assert service.result("effects", pair | {"model": first.json()["id"]})["model"]["name"] is None
 
@@ -42,7 +42,9 @@ def test_deleting_ends_cached_answers_and_frees_the_files(service):
     assert service.http.delete("/v1/models/doomed").status_code == 204
     for reference in pair["model"], "doomed":
         assert_problem(
-            service.ask("effects", pair | {"model": reference}, {"If-None-Match": etag}), 404, "model_not_found"
+            service.http.get("/v1/effects", params=pair | {"model": reference}, headers={"If-None-Match": etag}),
+            404,
+            "model_not_found",
         )
         assert_problem(service.http.delete(f"/v1/models/{reference}"), 404, "model_not_found")
     assert set(service.storage.rglob("*.json")) | set(service.storage.glob("blobs/*")) == before

@@ -36,7 +36,7 @@ class Wishes(BaseModel):
     """The headers that say how to answer."""
 
     cache_control: str = Field("", description="`no-cache` recomputes.")
-    if_none_match: str = Field("", description="An earlier answer's `ETag`. If it still holds, the answer is 304.")
+    if_none_match: str = Field("", description="An earlier answer's `ETag`. If it still holds, a GET gets 304.")
     prefer: str = Field(
         "", description="`respond-async`: unfinished work gets 202 and a job. `wait=N`: seconds to wait first."
     )
@@ -59,7 +59,6 @@ def add_routes(analysis: Analysis[Any, Any]) -> None:
         "path": f"/v1/{analysis.name}",
         "summary": parameters.__doc__.rstrip("."),
         "tags": ["analyses"],
-        "responses": openapi.answers([analysis]),
     }
     example = {name: field.examples[0] for name, field in parameters.model_fields.items() if field.examples}
     # A body is JSON whatever its Content-Type says, as `curl -d` does not set one.
@@ -83,11 +82,14 @@ def add_routes(analysis: Analysis[Any, Any]) -> None:
         """A list is an array, or a single value."""
         if http.query_params:
             raise EffectdError(Code.INVALID_PARAMETER, "POST takes its parameters in the JSON body, not in the query.")
+        wishes.if_none_match = ""  # RFC 9110 keeps 304 for GET.
         return await respond(service, await service.resolver.resolve(analysis, asked), wishes)
 
     if not analysis.is_private:  # A query would end up in proxies' logs.
-        router.get(**route, name=f"get_{analysis.name}")(get)
-    router.post(**route, name=f"post_{analysis.name}")(post)
+        router.get(**route, responses=openapi.answers([analysis]), name=f"get_{analysis.name}")(get)
+    router.post(**route, responses=openapi.answers([analysis], is_conditional=False), name=f"post_{analysis.name}")(
+        post
+    )
 
 
 for listed in ANALYSES.values():
@@ -106,7 +108,7 @@ async def respond(service: Service, request: ResolvedRequest, wishes: Wishes) ->
     takes_job, seconds = wishes.patience(service.settings.wait_seconds)
     answer = await service.answers.answer(request, fresh=fresh, seconds=seconds)
     if isinstance(answer, Job):
-        return _job_response(answer, takes_job)
+        return _job_response(answer, f"{service.settings.path_prefix}/v1/jobs/{answer.id}", takes_job)
     headers["cache-status"] = CACHE_STATUS[answer.cache]
     headers["server-timing"] = (
         f"queue;dur={answer.queue_seconds * 1000:.1f}, compute;dur={answer.compute_seconds * 1000:.1f}"
@@ -115,8 +117,7 @@ async def respond(service: Service, request: ResolvedRequest, wishes: Wishes) ->
     return Response(body, headers=headers, media_type=MEDIA_TYPES[request.request.format])
 
 
-def _job_response(job: Job, takes_job: bool) -> Response:
-    url = f"/v1/jobs/{job.id}"
+def _job_response(job: Job, url: str, takes_job: bool) -> Response:
     if takes_job:
         headers = {"Location": url, "Retry-After": RETRY_SECONDS, "Preference-Applied": "respond-async"}
         return Response(job.model_dump_json(), 202, headers, "application/json")

@@ -15,6 +15,8 @@ from effectd.storage.sources import upload_too_large
 
 Headers = dict[bytes, bytes]
 REGISTRY_PATHS = ("/v1/models", "/v1/datasets")
+CELL_PATHS = ("/v1/rows",)
+"""They give a table's own cells, which a read-only key may not fetch."""
 PUBLIC_PATHS = ("/", "/docs", "/openapi.json")
 LARGEST_JSON_BODY = 1 << 20
 
@@ -77,7 +79,8 @@ class Guards:
                 self._check_host(headers)
             if not (is_read and (path in PUBLIC_PATHS or path.startswith("/static/"))):
                 self._check_site(headers)
-                self._check_key(headers, changes_registry=not is_read and path.startswith(REGISTRY_PATHS))
+                changes_registry = not is_read and path.startswith(REGISTRY_PATHS)
+                self._check_key(headers, needs_full_key=changes_registry or path.startswith(CELL_PATHS))
             if not is_read:
                 receive = self._limited(headers, receive, is_upload=path in REGISTRY_PATHS)
         except EffectdError as error:
@@ -109,7 +112,7 @@ class Guards:
                 "the service's own page behind a proxy, set EFFECTD_PUBLIC_URL.",
             )
 
-    def _check_key(self, headers: Headers, changes_registry: bool) -> None:
+    def _check_key(self, headers: Headers, needs_full_key: bool) -> None:
         if not self._settings.has_keys:
             return
         offered = _fingerprint(_offered_key(headers))
@@ -120,8 +123,10 @@ class Guards:
             raise EffectdError(
                 Code.UNAUTHORIZED, "Send a valid key as `Authorization: Bearer <key>`, or as a Basic password."
             )
-        if changes_registry and not is_full:
-            raise EffectdError(Code.READ_ONLY_KEY, "This key is read-only. Registering and deleting need a full key.")
+        if needs_full_key and not is_full:
+            raise EffectdError(
+                Code.READ_ONLY_KEY, "This key is read-only. Registering, deleting and fetching rows need a full key."
+            )
 
     def _limited(self, headers: Headers, receive: Receive, is_upload: bool) -> Receive:
         limit = self._settings.max_upload_bytes if is_upload else LARGEST_JSON_BODY

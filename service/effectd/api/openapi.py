@@ -29,7 +29,7 @@ def _reference(name: str) -> Json:
     return {"$ref": REFERENCE.format(model=name)}
 
 
-def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
+def answers(analyses: list[Analysis[Any, Any]], is_conditional: bool = True) -> dict[int | str, Json]:
     """The `responses` of a route that gives the result of one of these analyses."""
     records = {"type": "array", "items": {"type": "object"}, "description": "With `format=rows`."}
     chart = {"type": "object", "required": ["$schema"], "description": "With `format=vega-lite`."}
@@ -44,7 +44,7 @@ def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
             "content": content | {"application/json": {"schema": {"anyOf": [*results, records, chart]}}},
         },
         202: {"model": Job, "description": "With `Prefer: respond-async`: the job, whose address is in `Location`."},
-        304: {"description": "The `ETag` still holds."},
+        **({304: {"description": "The `ETag` still holds."}} if is_conditional else {}),
     }
 
 

@@ -62,9 +62,10 @@ async def _register_demo(service: "Service") -> None:
     from effectd import demo
     from effectd.schemas.registry import DatasetMetadata
 
-    model, table = await asyncio.to_thread(demo.make_demo)
+    (model, table), retrained = await asyncio.to_thread(lambda: (demo.make_demo(), demo.make_retrained()))
     await asyncio.gather(
         service.catalog.add_model(io.BytesIO(model), {}, "demo", demo.METADATA),
+        service.catalog.add_model(io.BytesIO(retrained), {}, "demo-retrained", demo.METADATA),
         service.catalog.add_dataset(io.BytesIO(table), "demo", DatasetMetadata()),
     )
 
@@ -73,7 +74,7 @@ def serve(
     host: Annotated[str, typer.Option(help="Any but a loopback address needs EFFECTD_API_KEYS.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     demo: Annotated[
-        bool, typer.Option("--demo", help="Register a synthetic model and dataset, both named 'demo'.")
+        bool, typer.Option("--demo", help="Register a synthetic model and dataset named 'demo', and 'demo-retrained'.")
     ] = False,
 ) -> None:
     """Run the service. Its settings are EFFECTD_* environment variables."""

@@ -53,8 +53,9 @@ def cancelled() -> EffectdError:
 class LocalJob:
     """A job that this process runs."""
 
-    def __init__(self, job_id: str, request: ResolvedRequest) -> None:
+    def __init__(self, job_id: str, request: ResolvedRequest, path_prefix: str) -> None:
         self.id, self.request, self.run = job_id, request, uuid.uuid4().hex
+        self._result_url = f"{path_prefix}/v1/jobs/{job_id}/result"
         self.priority, self.ended = Priority(), asyncio.Event()
         self.computations: dict[str, Shared] = {}
         self.publication: asyncio.Event | None = None
@@ -77,7 +78,7 @@ class LocalJob:
             id=self.id,
             status=status,
             progress=1.0 if status == "succeeded" else min(progress, 0.99),
-            result_url=f"/v1/jobs/{self.id}/result" if status == "succeeded" else None,
+            result_url=self._result_url if status == "succeeded" else None,
             error=Problem.of(self.error) if self.error and status == "failed" else None,
         )
         return JobRecord(
@@ -130,7 +131,7 @@ class Jobs:
     def start(self, job_id: str, request: ResolvedRequest, cached: list[bytes | None]) -> LocalJob:
         """Starts computing those of the request's units that have no `cached` part."""
         self._refuse_if_full()
-        job = self.active[job_id] = LocalJob(job_id, request)
+        job = self.active[job_id] = LocalJob(job_id, request, self._settings.path_prefix)
         self._ended.drop(job_id)
         missing = [key for key, part in zip(request.units, cached, strict=True) if part is None]
         job.computations = {key: self._single_flight.join(request, key, job.priority, len(missing)) for key in missing}
