@@ -10,14 +10,14 @@ import httpx
 
 from effectd import logs
 from effectd.cli.common import connected, fail, read_settings
-from effectd.cli.serving import refuse_windows
+from effectd.cli.serving import check_system
 from effectd.client import Client
 
 
 @contextmanager
 def private_service() -> Iterator[Client]:
     """Runs a service in a thread for as long as the client that it gives is in use."""
-    refuse_windows()
+    check_system()
     from effectd.api.server import Server
 
     with tempfile.TemporaryDirectory(prefix="effectd-") as folder:

@@ -19,18 +19,22 @@ if TYPE_CHECKING:
     from effectd.settings import Settings
 
 
-def refuse_windows() -> None:
-    """Ends a command that would compute on this machine. Call it before importing the service."""
+def check_system() -> None:
+    """Ends the command if this machine cannot compute. Call it before importing the service."""
     if sys.platform == "win32":
         fail(
             "The effectd service does not run on Windows. Run it in Docker or WSL, "
             "and use the client or --url from here.",
             USAGE,
         )
+    try:
+        Path.home()
+    except RuntimeError:  # An unknown user id has none, and the kernels' cache is looked for there.
+        os.environ["HOME"] = "/"
 
 
 def _start() -> "Settings":
-    refuse_windows()
+    check_system()
     from effectd import logs
     from effectd.settings import ONE_REDIS_SERVER
     from effectd.storage.redis_server import server_mode
