@@ -20,6 +20,11 @@ from tests.support.graphs import linear
 from tests.support.processes import environment
 
 COMMANDS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
+FITTED = """
+import pandas, sklearn.linear_model
+X = pandas.read_csv("data.csv")
+model = sklearn.linear_model.LogisticRegression().fit(X, X.age > 40)
+"""
 ROOT = Path(__file__).parents[2]
 RECIPES = dict(re.findall(r"^### (.+?)\n.*?```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.S | re.M))
 
@@ -40,7 +45,7 @@ def test_the_examples_run(service, tmp_path, page):
     (tmp_path / "data.csv").write_text("age,income\n" + "".join(f"{20 + n},{n % 7}\n" for n in range(50)))
     for language, code in blocks(page, service):
         if language in COMMANDS:
-            done = run_block(language, code, tmp_path, url=service.url)
+            done = run_block(language, FITTED * ("sample=X" in code) + code, tmp_path, url=service.url)
             assert done.returncode == 0, code + done.stderr
     assert all(path.stat().st_size > 1000 for path in tmp_path.glob("*.*g")) and list(tmp_path.glob("age.*"))
 
