@@ -37,7 +37,7 @@ CHOICES = {
     "target": st.sampled_from(["gappy", "w", "flag"]),
     "max_shift": st.just(0.1),
     "tolerance": st.sampled_from([0, 1]),
-    "format": st.sampled_from(["json", "json", "rows", "csv", "vega-lite", "svg"]),
+    "format": st.sampled_from(["json", "json", "rows", "csv", "vega-lite", "svg", "xlsx"]),
 }
 
 
@@ -92,6 +92,9 @@ def ask_any(service, pair, baselines, route, data, statuses):
     asked[name] = data.draw(st.lists(st.sampled_from(FEATURES), min_size=count, max_size=count, unique=True))
     if route == "comparisons":
         asked |= data.draw(st.sampled_from(baselines))
+    if route == "reports":
+        asked |= {"format": data.draw(st.sampled_from(["json", "json", "xlsx", "html"])), "top": 1}
+        asked |= data.draw(st.sampled_from([{}, {"increasing": "x"}, *baselines]))
     if route == "whatif":
         asked["rows"] = data.draw(st.lists(st.sampled_from(ROWS), min_size=1, max_size=2))
     response = service.ask(route, pair, **asked)

@@ -49,8 +49,14 @@ def _format_of(out: Path, suffixes: tuple[str, ...]) -> Any:
 
 
 @contextmanager
-def _registered(inputs: dict[str, Input], url: str | None) -> Iterator[tuple["Client", dict[str, Any]]]:
-    """A client, and for each input what its service knows it by. Those that are files are uploaded."""
+def _registered(
+    inputs: dict[str, Input], url: str | None, is_named: bool = True
+) -> Iterator[tuple["Client", dict[str, Any]]]:
+    """A client, and for each input what its service knows it by. Those that are files are uploaded.
+
+    If `is_named`, a private service names them after their files, for charts to show. On a server, such a name might
+    be somebody else's.
+    """
     files = _files_among(inputs, url)
     if is_private := url is None and bool(files):
         from effectd.cli.private import private_service
@@ -62,8 +68,7 @@ def _registered(inputs: dict[str, Input], url: str | None) -> Iterator[tuple["Cl
             if parameter not in files:
                 return given.reference
             register = client.register_model if parameter.endswith("model") else client.register_dataset
-            # Charts then show the files' names. On a server, a name might be somebody else's.
-            name = _name_for(parameter, inputs) if is_private else None
+            name = _name_for(parameter, inputs) if is_private and is_named else None
             registered = register(given.reference, name, **given.metadata)
             return name or registered.id
 
@@ -93,7 +98,7 @@ def run_analysis(
     if analysis not in (names := [name for name in ANALYSES if name != "reports"]):
         fail(f"--analysis must be one of {', '.join(names)}.", USAGE)
     form = out and _format_of(out, SUFFIXES)
-    with _registered(inputs, url) as (client, references):
+    with _registered(inputs, url, is_named=not as_json) as (client, references):
         content = client.fetch(analysis, **parameters | references)
         if out and form:
             out.write_bytes(client.fetch(analysis, format=form, **parameters | references))

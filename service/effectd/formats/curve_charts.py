@@ -35,6 +35,8 @@ class Series:
     """Points to draw a ring around."""
     has_steps: bool = False
     """Whether each value holds until the next point."""
+    is_dashed: bool = False
+    """So that it hides no curve that runs the same way."""
 
     def heights(self, within: Span | None) -> list[float]:
         """All that is drawn, or what is drawn `within` part of the grid."""
@@ -83,7 +85,7 @@ class Panel:
                     "title": number("x", self._feature)["title"] if is_lowest else None,
                 }
         note = "The shaded ends are not to scale." if self._bulk else ""
-        independent = dict.fromkeys(("color", "xOffset"), "independent")
+        independent = dict.fromkeys(("color", "strokeDash", "xOffset"), "independent")
         return {
             "title": title(heading, *subtitles, note),
             "spacing": 4,
@@ -107,15 +109,18 @@ class Panel:
         legend: str | None = None,
         height: int = HEIGHT,
         same_scale: Sequence[Series] = (),
+        is_difference: bool = False,
     ) -> None:
         """Adds a view of curves, whose values are a `measure`. `same_scale` are all that share its vertical axis."""
         names = [printable(own.name) for own in series]
-        y = number("y", measure, scale={"zero": False})
+        y = number("y", measure, scale={"zero": is_difference, "padding": 10, "nice": False})
         if same_scale or self._bulk:
             y |= self._height_axis(same_scale or series, height)
-        place = {"x": self._x, "y": y, "color": colours(names, legend)}
+        place = {"x": self._x, "y": y, "color": colours(names, legend, orient="top")}
+        if is_difference:  # It belongs to none of the curves above it.
+            place["color"] = {"value": "#484d56"}
         if self.is_categorical and len(names) > 1:
-            place["xOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names}}
+            place["xOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names, "paddingOuter": 1.5}}
 
         layers = []
         if self._bulk:
@@ -129,7 +134,10 @@ class Panel:
             layers.append(layer(bands, mark, **{**place, "y": {**y, "field": "lower"}}, y2={"field": "upper"}))
         if not self.is_categorical:
             mark = {"type": "line", "strokeWidth": 3 if len(series) < 4 else 2}
-            layers.append(layer(bare, mark | ({"interpolate": "step-after"} if series[0].has_steps else {}), **place))
+            mark |= {"interpolate": "step-after"} if series[0].has_steps else {}
+            dashes = {"domain": names, "range": [[6, 4] if own.is_dashed else [1, 0] for own in series]}
+            dashed = {"strokeDash": {"field": "series", "type": "nominal", "scale": dashes, "legend": None}}
+            layers.append(layer(bare, mark, **place, **(dashed if any(own.is_dashed for own in series) else {})))
         longest = max(len(own.grid) for own in series)
         has_no_line = self.is_categorical or longest == 1
         size = 90 if has_no_line and longest * len(series) <= 24 else 36 if has_no_line or longest <= 12 else 9

@@ -38,6 +38,7 @@ CONFIG = {
         "titleFontWeight": "normal",
         "labelLimit": 340,
         "symbolOpacity": 1,
+        "symbolStrokeWidth": 0,
     },
     "concat": {"spacing": 32},
 }
@@ -52,7 +53,7 @@ def printable(text: str) -> str:
 
 def title(text: str, *subtitles: str) -> Json:
     """A chart's title and subtitles, wrapped to a panel's width."""
-    return {"text": _wrapped([text], 50), "subtitle": _wrapped(subtitles, 66)}
+    return {"text": _wrapped([text], 50), "subtitle": _wrapped(subtitles, 66), "offset": 8}
 
 
 def caption(text: str, subtitles: Iterable[str], panels: int) -> Json:
@@ -82,12 +83,12 @@ def size_for(encoding: Json, least: int) -> int:
     return max(least, LEVEL_PIXELS * min(levels, MOST_LABELS))
 
 
-def colours(names: list[str], legend_title: str | None) -> Json:
+def colours(names: list[str], legend_title: str | None, orient: str = "bottom") -> Json:
     """The encoding that gives each series a colour, with a legend if there are several. See `batches`."""
-    columns = max(1, min(4, 60 // (4 + max(map(len, names), default=0))))
-    legend = {"title": legend_title and printable(legend_title), "columns": columns} if len(names) > 1 else None
+    columns = max(1, min(4, 68 // (5 + max(map(len, names), default=0))))
+    legend = {"title": legend_title and printable(legend_title), "columns": columns, "orient": orient, "offset": 10}
     scale = {"domain": names, "range": PALETTE[: len(names)]}
-    return {"field": "series", "type": "ordinal", "scale": scale, "legend": legend}
+    return {"field": "series", "type": "ordinal", "scale": scale, "legend": legend if len(names) > 1 else None}
 
 
 def batches(series: Sequence[Item]) -> list[tuple[str, Sequence[Item]]]:

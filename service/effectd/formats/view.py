@@ -97,7 +97,9 @@ def chart_of(panels: list[Json]) -> Json:
         "padding": 10,
         "columns": 2 if len(panels) == 4 else max(3, math.isqrt(len(panels) // 2)),
         "concat": panels,
-        "resolve": {"scale": dict.fromkeys(("color", "fillOpacity", "xOffset", "yOffset"), "independent")},
+        "resolve": {
+            "scale": dict.fromkeys(("color", "fillOpacity", "strokeDash", "xOffset", "yOffset"), "independent")
+        },
     }
 
 

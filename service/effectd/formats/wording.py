@@ -15,7 +15,7 @@ TWO_DISAGREEMENTS = (
     "A PDP's disagreement compares rows across the whole range, and ALE's only around their own values, "
     "so the two figures differ."
 )
-SIGNS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥", "in": "is one of", "not in": "is none of"}
+SIGNS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
 
 
 def rounded(value: float, digits: int = 3, separator: str = ",") -> str:
@@ -97,8 +97,9 @@ def region_name(conditions: list[Json], binary: Collection[str]) -> str:
 
 
 def _values(value: Any) -> str:
-    values = [] if value is None else value if isinstance(value, list | tuple) else [value]
-    return ", ".join(own if isinstance(own, str) else rounded(own, 7, "") for own in values)
+    if isinstance(value, list | tuple):
+        return f"{{{', '.join(value)}}}"
+    return rounded(value, 7, "") if isinstance(value, int | float) else value or ""
 
 
 def _condition_name(condition: Json, is_binary: bool) -> str:

@@ -39,12 +39,11 @@ def _panel(entry: Json, result: Json) -> Json:
     panel, is_alike = Panel(entry["feature"], [entry["levels"] or grid]), entry["counts"] == entry["baseline_counts"]
     series = [
         Series("candidate", grid, entry["values"], entry["counts"]),
-        Series("baseline", grid, entry["baseline"], entry["baseline_counts"]),
+        Series("baseline", grid, entry["baseline"], entry["baseline_counts"], is_dashed=True),
     ]
     panel.add_curves(series, value_title(entry["output"], parameters, entry["method"] == "ale"))
-    panel.add_curves(
-        [Series("difference", grid, entry["difference"], None, entry["lower"], entry["upper"])], "difference", height=70
-    )
+    difference = Series("difference", grid, entry["difference"], None, entry["lower"], entry["upper"])
+    panel.add_curves([difference], "difference", height=70, is_difference=True)
     for name, side in [(strip_name(parameters), "")] if is_alike else [("candidate", ""), ("baseline", "baseline_")]:
         amounts = dict(zip(grid, entry[f"{side}weights"] or entry[f"{side}counts"], strict=True))
         panel.add_curve_strip(name, entry["method"], amounts, parameters["grid_size"])

@@ -83,7 +83,8 @@ def _subtitles(effects: list[Json], result: Json) -> list[str]:
         kind = "local effect" if effects[0]["method"] in ("ale", "rhale") else "effect"
         facts += f" · {percent(effects[0]['heterogeneity']['share'])} of the {kind} differs between rows"
     for code, text in CAUTIONS.items():
-        if warned := [own for own in effects if code in warning_codes(own).split()]:
+        warned = [own for own in effects if code in warning_codes(own).split()]
+        if warned := [own for own in warned if not (own["negligible"] and code == "average_hides_effect")]:
             names = listing((series_name(own, result["parameters"]) for own in warned), 2)
             cautions.append(f"{text}." if len(warned) == len(effects) else f"{text} ({names}).")
     return [facts, " ".join(cautions)]

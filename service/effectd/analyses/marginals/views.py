@@ -49,7 +49,7 @@ def _panel(entry: Json, result: Json) -> Json:
 
     def series(name: str, field: str, lower: list[float] | None = None, upper: list[float] | None = None) -> Series:
         beside = None if missing.get(field) is None else (missing[field], missing["count"])
-        return Series(name, grid, entry[field], counts, lower, upper, missing=beside)
+        return Series(name, grid, entry[field], counts, lower, upper, missing=beside, is_dashed=field != "predicted")
 
     drawn = [
         series("predicted", "predicted"),
@@ -61,14 +61,10 @@ def _panel(entry: Json, result: Json) -> Json:
     panel.add_curves([own for own in drawn if own.values is not None], measure)
     amounts = dict(zip(edges[1:] if edges else grid, entry["weights"] or counts, strict=True))
     panel.add_strip(strip_name(parameters), amounts, edges, has_all_values=True)
-    note = "Predicted and observed are means over each band's own rows. The PDP changes only this feature." * bool(
-        entry["pdp"]
-    )
     shown = "observed and predicted" if entry["observed"] else "mean prediction"
     return panel.finish(
         f"{entry['feature']}: {shown}{in_group(entry, parameters)}",
         rows_of(entry["rows_used"], result),
-        note,
     )
 
 
@@ -76,5 +72,9 @@ def panels(result: Json) -> list[Json]:
     return [_panel(entry, result) for entry in result["marginals"]]
 
 
+def footnote(_: Json) -> str:
+    return "Predicted and observed are means over each band's own rows. The PDP changes only the one feature."
+
+
 PRINTED = ("feature", "output", "group", "band", "count", "weight", "observed", "predicted", "pdp")
-VIEW = View("marginals", COLUMNS, PRINTED, records, panels)
+VIEW = View("marginals", COLUMNS, PRINTED, records, panels, footnote=footnote)

@@ -11,7 +11,7 @@ from effectd.formats.wording import rows_of, rows_used
 
 NAMES = ("feature", "direction", "output", "group", "passed", "exact", "rows_used", "rows_violating")
 EXAMPLE = ("row_id", "from", "to", "size")
-DRAWN_ROWS = 7
+DRAWN_ROWS = 4
 
 
 def records(result: Json) -> Iterator[Record]:
@@ -45,7 +45,7 @@ def panels(result: Json) -> list[Json]:
     note = (
         "Every rule holds."
         if result["passed"]
-        else f"{sum(not rule['passed'] for rule in rules)} of {len(rules)} fail."
+        else f"Rules that fail: {sum(not rule['passed'] for rule in rules)} of {len(rules)}."
     )
     note += "" if all(rule["exact"] for rule in rules) else " Some were tried on a grid, not at every value."
     notes = [rows_of(rows_used(rules), result), note]

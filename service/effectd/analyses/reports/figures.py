@@ -15,9 +15,13 @@ VIEWS = {own.VIEW.name: own.VIEW for own in (summary, effects, regions, marginal
 
 def figures(parts: dict[str, list[Json]], top: list[str]) -> Iterator[tuple[str, str | None, Json]]:
     """For each panel: the analysis that it shows, the top feature that it belongs to if any, and its Vega-Lite."""
+    notable = {row["feature"] for row in parts["summary"][0]["features"] if not row["negligible"]}
     for name, results in parts.items():
         for result in results:
             for feature, shown in _selections(name, result, top):
+                if name == "effects" and feature not in notable:
+                    # The ranking's verdict holds for ALE too, whose disagreement adds up over the bins.
+                    shown[name] = [entry | {"negligible": True} for entry in shown[name]]
                 yield from ((name, feature, panel) for panel in VIEWS[name].panels(shown))
 
 
@@ -28,4 +32,4 @@ def _selections(name: str, result: Json, top: list[str]) -> list[tuple[str | Non
         return [(result["feature"], result)] if len(result["regions"]) > 1 else []
     if name == "comparisons":
         return [(None, result | {name: [entry for entry in result[name][: len(top)] if entry["relative_shift"]]})]
-    return [(None, result)]
+    return [] if result.get("passed") else [(None, result)]  # Rules that all hold have nothing to draw.

@@ -65,7 +65,7 @@ def _drivers(summary: Json, curves: Json) -> Iterator[Json]:
         rows[row["feature"]].append(row)
     leading = [name for name, own in rows.items() if not all(row["negligible"] for row in own)][:MOST_NAMED]
     details = [
-        f"As {effect['feature']} changes{scope(effect, parameters)}, the average prediction {course(effect)}."
+        f"As {effect['feature']} changes, the average prediction{scope(effect, parameters)} {course(effect)}."
         for effect in curves["effects"]
         if effect["feature"] in leading and not effect["negligible"]
     ]

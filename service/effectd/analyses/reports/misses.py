@@ -52,7 +52,15 @@ def _bands(entry: Json, reach: float, is_classifier: bool) -> Iterator[Miss]:
         if (is_classifier or not observed) and 0 < predicted < 1:
             # A band without a single event shows no spread of its own, though it may be one of chance.
             error = max(error, math.sqrt(predicted * (1 - predicted) / rows))
-        yield Miss(entry, f"{entry['feature']} is {band_name(entry, at)}", rows, predicted, observed, error)
+        yield Miss(entry, _condition(entry, at), rows, predicted, observed, error)
+
+
+def _condition(entry: Json, position: int) -> str:
+    """What a band's rows have in common. Only the first band holds its lower edge."""
+    name = band_name(entry, position)
+    if entry["edges"] and position:
+        name = "over " + name.replace(" to ", " and up to ")
+    return f"{entry['feature']} is {name}"
 
 
 def overall_means(result: Json) -> Iterator[tuple[Json, float, float]]:

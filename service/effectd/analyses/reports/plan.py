@@ -104,13 +104,12 @@ async def _draw(parts: dict[str, list[Json]], top: list[str], workers: Workers, 
             f"A report has a limit of {MOST_FIGURES} charts, not {len(listed):,}. "
             "Lower `top`, ask for fewer outputs or groups, or use `format=xlsx`.",
         )
-
-    async def draw(section: str, feature: str | None, panel: Json) -> Json:
+    drawn = []
+    for section, feature, panel in listed:
         svg = await workers.run(DrawChart(orjson.dumps(chart_of([panel])), "svg"))
+        drawn.append({"section": section, "feature": feature, "svg": svg.decode()})
         workers.progress += share / len(listed)
-        return {"section": section, "feature": feature, "svg": svg.decode()}
-
-    return await asyncio.gather(*(draw(*figure) for figure in listed))
+    return drawn
 
 
 REPORTS = Analysis(ReportRequest, ReportResult, VIEW, plan, compute)

@@ -17,7 +17,7 @@ def scope(entry: Json, parameters: Json) -> str:
 
 
 def course(effect: Json) -> str:
-    """How a curve runs where the rows are: "rises from 3 at 18 to 9 at 65"."""
+    """How a curve runs where the rows are: "rises from 3 (at 18) to 9 (at 65)"."""
     points, counts = list(zip(effect["grid"], effect["values"], strict=True)), effect["counts"]
     if effect["kind"] == "numeric" and (total := sum(counts)):
         reached = zip(points, accumulate(counts), counts, strict=True)
@@ -27,12 +27,12 @@ def course(effect: Json) -> str:
     if effect["negligible"] or effect["importance"] == 0 or low[1] == high[1]:
         return "hardly moves"
     digits = next((count for count in range(3, 16) if rounded(low[1], count - 1) != rounded(high[1], count - 1)), 3)
-    lowest, highest = (
-        f"{rounded(value, digits)} (at {point_name(point, effect['grid'])})" for point, value in (low, high)
+    (lowest, low_at), (highest, high_at) = (
+        (rounded(value, digits), point_name(point, effect["grid"])) for point, value in (low, high)
     )
     direction = effect["monotonicity"] or ""
     if direction.startswith("increasing"):
-        return f"rises from {lowest} to {highest}"
+        return f"rises from {lowest} (at {low_at}) to {highest} (at {high_at})"
     if direction.startswith("decreasing"):
-        return f"falls from {highest} to {lowest}"
-    return f"ranges from {lowest} to {highest}"
+        return f"falls from {highest} (at {high_at}) to {lowest} (at {low_at})"
+    return f"is highest at {high_at} ({highest}) and lowest at {low_at} ({lowest})"

@@ -1,5 +1,6 @@
 """The report as one HTML file, and as a workbook with a sheet for each part."""
 
+import json
 from collections.abc import Iterator
 from itertools import chain
 
@@ -75,11 +76,11 @@ class ReportView(View):
     def render(self, result: Json, form: str) -> bytes:
         if form != "html":
             return super().render(result, form)
-        reproducing: dict[str, list[object]] = {}
-        for name, value in provenance.record(result):
-            reproducing.setdefault(name, []).append(value)
+        ids = {kind: result[kind]["id"] for kind in provenance.REFERENCES if kind in result}
+        given = {name: value for name, value in result["parameters"].items() if value not in (None, [])}
+        request = json.dumps(given | ids, ensure_ascii=False)
         helpers = {"provenance": provenance, "wording": wording, "series_name": series_name}
-        shown = {"topics": TOPICS, "notes": _notes(result), "rows_used": _rows_used(result), "record": reproducing}
+        shown = {"topics": TOPICS, "notes": _notes(result), "rows_used": _rows_used(result), "request": request}
         return TEMPLATES.get_template("report.html").render(result, report=result, **helpers, **shown).encode()
 
 
