@@ -36,6 +36,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"shared", "zoo_case"} & set(item.fixturenames):
             item.add_marker("shared")
+        if "contained" in item.fixturenames:
+            item.add_marker("namespaces")
 
 
 @pytest.hookimpl(wrapper=True)

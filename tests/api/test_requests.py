@@ -38,8 +38,10 @@ def test_cache_status_etag_and_shared_pieces(service):
     assert [part.partition(";")[0] for part in answer.headers["server-timing"].split(", ")] == ["queue", "compute"]
     known = {"If-None-Match": answer.headers["etag"]}
     assert [
-        service.ask("effects", pair, known, **more).status_code for more in ({}, {"seed": 1}, {"format": "csv"})
+        service.http.get("/v1/effects", params=pair | more, headers=known).status_code
+        for more in ({}, {"seed": 1}, {"format": "csv"})
     ] == [304, 200, 200]
+    assert service.ask("effects", pair, known).status_code == 200
 
 
 @pytest.mark.parametrize("content_type", [None, "application/x-www-form-urlencoded", "application/json"])

@@ -102,6 +102,7 @@ def test_at_sigterm_an_idle_service_first_fails_the_images_health_check(containe
         ({"cpu.max": "100000 100000", "memory.max": 3 * GB}, 1, 2.5 * GB),
     ],
 )
+@pytest.mark.namespaces
 def test_the_defaults_follow_a_containers_limits(tmp_path, limits, workers, worker_bytes):
     program = "from effectd.settings import Settings; print(Settings(storage='none').model_dump_json())"
     command = [*container(tmp_path, limits), sys.executable, "-c", program]

@@ -72,8 +72,6 @@ async def _register_demo(service: "Service") -> None:
         service.catalog.add_model(io.BytesIO(retrained), {}, "demo-retrained", demo.METADATA),
         service.catalog.add_dataset(io.BytesIO(table), "demo", DatasetMetadata()),
     )
-    retrained = await asyncio.to_thread(demo.make_retrained)
-    await service.catalog.add_model(io.BytesIO(retrained), {}, "demo-retrained", demo.METADATA)
 
 
 def serve(

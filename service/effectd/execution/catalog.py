@@ -155,7 +155,7 @@ class Catalog:
 
     def page(self, repository: Repository[R], size: int, token: str) -> Page[Described]:
         """Up to `size` entries, in the order of their ids, after the id in `token`."""
-        ids = [entry_id for entry_id in repository.ids() if entry_id > token]
+        ids = repository.ids(token, size + 1)
         names = repository.names_of(ids[:size])
         items = [_describe(record, names, None) for entry_id in ids[:size] if (record := repository.read(entry_id))]
         return Page(items=items, next_page_token=ids[size - 1] if len(ids) > size else None)
