@@ -68,6 +68,12 @@ def test_the_findings_are_what_the_formula_says(service, pair):
     assert findings(service, pair, "correlation")[0]["text"].startswith("For c and twin, read the ALE")
 
 
+def test_a_finding_names_what_its_numbers_are(service, pair):
+    main = findings(service, pair, "drivers", base="a==4")[0]["details"][0]
+    assert main.endswith("the average prediction less that at the base rises from -40 (at 0) to 60 (at 10).")
+    assert "the average ratio to the base" in findings(service, pair, "drivers", scale="ratio")[0]["details"][0]
+
+
 def test_a_miss_is_found_and_noise_is_none(service, pair):
     assert not findings(service, pair, "outcomes", target="right")[0]["needs_attention"]
     (missed,) = findings(service, pair, "outcomes", target="wrong", scale="log", filter="a>1")

@@ -77,7 +77,7 @@ def test_many_levels_have_room_and_one_order(service):
         (panel,) = panels(service, "effects", pair, feature="a", method=method)
         assert x_of(panel)["scale"]["domain"] == levels
     assert np.diff(marks(service.ask("effects", pair, feature="a", format="svg").text)[:, 0]).min() > 13
-    assert "two figures differ" in drawn(service, "effects", pair, feature="a", method="ale")
+    assert "two figures may differ" in drawn(service, "effects", pair, feature="a", method="ale")
 
 
 def test_many_groups_get_panels_of_distinct_colours_on_one_scale(service, demo):
@@ -92,14 +92,14 @@ def test_many_groups_get_panels_of_distinct_colours_on_one_scale(service, demo):
 def test_a_long_condition_is_shown_whole(service):
     levels = [f"a-rather-long-level-{number}" for number in range(24)]
     table = {"a": np.arange(960) // 24, "b": levels * 40}
-    pair = service.pair(formula("a * where(b > 11, 1, -1)"), table, categories={"b": levels})
-    titles = [" ".join(panel["title"]["text"]) for panel in panels(service, "regions", pair, feature="a")]
+    pair = service.pair(formula("a * b"), table, categories={"b": levels})
+    titles = [" ".join(own["title"]["text"]) for own in panels(service, "regions", pair, feature="a", max_depth=1)]
     assert sorted(titles) == [f"b in {{{', '.join(half)}}}" for half in (levels[:12], levels[12:])]
 
 
 def test_numbers_are_rounded_for_people():
     values = [0, -0.0, 12345.678, 0.000123456, -12.345, 999.96, 1e-9, 1e20]
     assert list(map(rounded, values)) == ["0", "0", "12,346", "0.000123", "-12.3", "1,000", "1e-09", "1e+20"]
-    assert [point_name(2019.0), point_name(20.23571, [19.7, 20.23571])] == ["2019", "20.2"]
+    assert [point_name(2019.0), point_name(20.23571, [19.7]), point_name(0.25, [10])] == ["2019", "20.2", "0.25"]
     assert group_label("(0.123456789, 0.98765432]", "a") == "(0.1235, 0.9877]"
     assert group_label("(1.00000011, 1.00000024]", "a") == "(1.00000011, 1.00000024]"

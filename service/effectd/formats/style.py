@@ -86,6 +86,8 @@ def size_for(encoding: Json, least: int) -> int:
 def colours(names: list[str], legend_title: str | None, orient: str = "bottom") -> Json:
     """The encoding that gives each series a colour, with a legend if there are several. See `batches`."""
     columns = max(1, min(4, 68 // (5 + max(map(len, names), default=0))))
+    if all(name.startswith(f"{legend_title} = ") for name in names):
+        legend_title = None
     legend = {"title": legend_title and printable(legend_title), "columns": columns, "orient": orient, "offset": 10}
     scale = {"domain": names, "range": PALETTE[: len(names)]}
     return {"field": "series", "type": "ordinal", "scale": scale, "legend": legend if len(names) > 1 else None}

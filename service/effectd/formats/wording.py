@@ -13,7 +13,7 @@ NUMBER = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 RANGE = re.compile(rf"([(\[])({NUMBER}), ({NUMBER})\]")
 TWO_DISAGREEMENTS = (
     "A PDP's disagreement compares rows across the whole range, and ALE's only around their own values, "
-    "so the two figures differ."
+    "so the two figures may differ."
 )
 SIGNS = {"==": "=", "!=": "≠", "<=": "≤", ">=": "≥"}
 
@@ -32,7 +32,8 @@ def point_name(point: float | str, grid: Sequence[Any] = ()) -> str:
         return point
     separator = "," * (abs(point) >= 10_000)  # Four digits may be a year.
     if step := min((abs(other - point) for other in grid if other != point), default=0):
-        return rounded(round(point, max(0, 1 - math.floor(math.log10(min(step, 1e300) * 5)))), 12, separator)
+        unit = min(step / 2, abs(point) / 100 or 1, 1)  # Three digits at least, and all the whole ones.
+        return rounded(round(point, -math.floor(math.log10(unit or step))), 15, separator)
     return rounded(point, 6, separator)
 
 

@@ -21,7 +21,7 @@ CAUTIONS = {
     "average_hides_effect": "The average hides opposite effects",
     "correlated_feature": "Correlated feature: prefer ALE",
     "effect_off_grid": "Flat here, but other or missing values matter",
-    "no_effect": "The model ignores this feature in these rows",
+    "no_effect": "No effect",
     "sparse_data": "Parts rest on very few rows",
 }
 
@@ -87,6 +87,8 @@ def _subtitles(effects: list[Json], result: Json) -> list[str]:
         if warned := [own for own in warned if not (own["negligible"] and code == "average_hides_effect")]:
             names = listing((series_name(own, result["parameters"]) for own in warned), 2)
             cautions.append(f"{text}." if len(warned) == len(effects) else f"{text} ({names}).")
+    if all("no_effect" in warning_codes(own) for own in effects):
+        cautions = ["The model ignores this feature in these rows."]
     return [facts, " ".join(cautions)]
 
 

@@ -56,7 +56,7 @@ def _panel(entry: Json, result: Json) -> Json:
         series("observed", "observed", entry["lower"], entry["upper"]),
         series("PDP", "pdp"),
     ]
-    panel = Panel(entry["feature"], [edges or grid])
+    panel = Panel(entry["feature"], [edges or grid, grid[:1]])  # With its mean, one band from 0 to 1 is no two levels.
     measure = value_title(entry["output"], parameters, is_mean=True)
     panel.add_curves([own for own in drawn if own.values is not None], measure)
     amounts = dict(zip(edges[1:] if edges else grid, entry["weights"] or counts, strict=True))

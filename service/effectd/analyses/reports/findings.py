@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from effectd.analyses.reports.misses import Miss, misses, overall_means
-from effectd.analyses.reports.sentences import course, scope
+from effectd.analyses.reports.sentences import course, quantity, scope
 from effectd.formats import Json
 from effectd.formats.wording import listing, percent, point_name, rounded
 
@@ -65,7 +65,8 @@ def _drivers(summary: Json, curves: Json) -> Iterator[Json]:
         rows[row["feature"]].append(row)
     leading = [name for name, own in rows.items() if not all(row["negligible"] for row in own)][:MOST_NAMED]
     details = [
-        f"As {effect['feature']} changes, the average prediction{scope(effect, parameters)} {course(effect)}."
+        f"As {effect['feature']} changes, the average {quantity(effect, parameters)}{scope(effect, parameters)} "
+        f"{course(effect)}."
         for effect in curves["effects"]
         if effect["feature"] in leading and not effect["negligible"]
     ]
@@ -97,7 +98,8 @@ def _hidden_effects(summary: Json, regions: list[Json]) -> Iterator[Json]:
             )
         own = [region for region in searched[name] if region["effect"]["group"] == row["group"]]
         details = [
-            f"Where {region['description']} ({region['rows']:,} rows), the prediction {course(effect)}."
+            f"Where {region['description']} ({region['rows']:,} rows), "
+            f"the {quantity(effect, parameters)} {course(effect)}."
             for region in own
             for effect in (region["effect"], *region["other_outputs"])
             if effect["output"] == row["output"] and len(own) > 1
@@ -121,7 +123,7 @@ def _outcomes(result: Json, is_classifier: bool) -> Json:
     found, parameters = misses(result, is_classifier), result["parameters"]
     target = parameters["target"]
     details = [
-        f"Over all rows{scope(entry, parameters)}, the model predicts {rounded(predicted)} "
+        f"On average{scope(entry, parameters)}, the model predicts {rounded(predicted)} "
         f"and {rounded(observed)} is observed."
         for entry, predicted, observed in overall_means(result)
     ]
@@ -151,8 +153,8 @@ def _rules(result: Json) -> Json:
             continue
         worst, way = rule["worst"][0], "falls" if rule["direction"] == "increasing" else "rises"
         details.append(
-            f"{name} fails for {rule['rows_violating']:,} of {rule['rows_used']:,} rows. At worst, the prediction for "
-            f"row {worst['row_id']} {way} by {rounded(worst['size'])} "
+            f"{name} fails for {rule['rows_violating']:,} of {rule['rows_used']:,} rows. At worst, the "
+            f"{quantity(rule, result['parameters'])} for row {worst['row_id']} {way} by {rounded(worst['size'])} "
             f"between {point_name(worst['from'])} and {point_name(worst['to'])}."
         )
     broken = listing(rule["feature"] for rule in result["rules"] if not rule["passed"])

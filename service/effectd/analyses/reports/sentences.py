@@ -16,6 +16,15 @@ def scope(entry: Json, parameters: Json) -> str:
     return output if group is None else f"{output} among rows with {group_name(group, parameters['group_by'])}"
 
 
+def quantity(entry: Json, parameters: Json) -> str:
+    """What an entry's numbers are: "prediction", or such as "ratio to the base"."""
+    scale, has_base = parameters["scale"], entry.get("base") is not None
+    if scale == "ratio" and has_base:
+        return "ratio to the base"
+    name = "prediction" if scale == "response" else f"{scale.replace('ratio', 'log')} of the prediction"
+    return f"{name} less that at the base" if has_base else name
+
+
 def course(effect: Json) -> str:
     """How a curve runs where the rows are: "rises from 3 (at 18) to 9 (at 65)"."""
     points, counts = list(zip(effect["grid"], effect["values"], strict=True)), effect["counts"]
