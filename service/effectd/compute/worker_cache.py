@@ -1,26 +1,34 @@
 """What a worker keeps between tasks: models, tables and prepared work. It never keeps a result."""
 
+import gc
+import threading
+import time
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from effectd.caching import ENTRY_BYTES, ByteCache
+from effectd.compute.model_files import load_model, read_blob
 from effectd.compute.selection import Selection
 from effectd.messages import InlineTable, RowSpec
 from effectd.models.fit import check_category_codes, check_column_order, check_levels
 from effectd.models.loaded import LoadedModel
-from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.session import release_arena
 from effectd.models.predictor import BoundModel
 from effectd.settings import Settings
 from effectd.storage.registry import Registry
-from effectd.storage.stores import open_store
+from effectd.storage.stores import STORAGE_FAILURES, open_store
 from effectd.tables.table import Table
 
 T = TypeVar("T")
+Held = TypeVar("Held", LoadedModel, Table)
 
 LOADED_SIZE = 8
 """A loaded model takes about this many times its file's size."""
 FEWEST_BYTES = 16 << 20
 """No entry counts for less. That covers what onnxruntime and Python hold for it, which cannot be measured."""
+SECONDS_BETWEEN_CHECKS = 2
 
 
 class WorkerCache:
@@ -29,10 +37,37 @@ class WorkerCache:
         self._models: ByteCache[LoadedModel] = ByteCache(settings.worker_memory_bytes // 4)
         self._derived: ByteCache[Any] = ByteCache(settings.worker_memory_bytes // 8)
         self._aggregators: ByteCache[Any] = ByteCache(settings.worker_memory_bytes // 64)
+        # For each model and table that is still in memory: its id, and the key of a file that goes when it is deleted.
+        self._held: WeakKeyDictionary[LoadedModel | Table, tuple[str, str]] = WeakKeyDictionary()
+        self._held_lock = threading.Lock()
+        threading.Thread(target=self._watch_for_deletions, daemon=True).start()
+
+    def _watch_for_deletions(self) -> None:
+        """Asks storage, as no message reaches every worker: some are idle, and some on other machines."""
+        while True:
+            time.sleep(SECONDS_BETWEEN_CHECKS)
+            with suppress(MemoryError, *STORAGE_FAILURES):
+                with self._held_lock:
+                    held = set(self._held.values())
+                self._forget([entry_id for entry_id, key in held if not self.registry.store.exists(key)])
+
+    def _hold(self, entry: Held, entry_id: str, key: str) -> Held:
+        with self._held_lock:
+            self._held[entry] = entry_id, key
+        return entry
+
+    def _forget(self, entry_ids: list[str]) -> None:
+        for entry_id in entry_ids:
+            self._models.drop(entry_id)
+        if entry_ids:
+            self._derived.clear()
+            self._aggregators.clear()
+            gc.collect()
 
     def clear(self) -> None:
         for cache in self._models, self._derived, self._aggregators:
             cache.clear()
+        release_arena()
 
     def aggregator(self, run: str, prepare: Callable[[], T]) -> T:
         """What `prepare` gave for an earlier shard of the same pass, if this worker had one."""
@@ -40,19 +75,21 @@ class WorkerCache:
 
     def read_blob(self, key: str) -> bytes:
         """Raises FileNotFoundError if storage has no such key."""
-        with self.registry.store.local_file(key) as path:
-            return path.read_bytes()
+        return read_blob(self.registry.store, key)
 
     def model(self, model_id: str) -> LoadedModel:
         """The model with this id, loaded from storage if need be."""
         if model := self._models.get(model_id):
             return model
         with self.registry.models.opened(model_id) as record:
-            content = self.read_blob(record.converted or record.upload)
-            weights = {name: self.read_blob(key) for name, key in record.external_data.items()}
-        model = LoadedModel(parse_model(content, weights), record.manifest)
+            model = self._hold(load_model(self.registry.store, record), model_id, record.upload)
         count = len(self._models)
-        _kept(self._models, model_id, lambda: model, lambda _: LOADED_SIZE * max(record.size_bytes, len(content)))
+        _kept(
+            self._models,
+            model_id,
+            lambda: model,
+            lambda _: LOADED_SIZE * max(record.size_bytes, model.manifest.graph_bytes),
+        )
         if len(self._models) <= count:
             # What still held an evicted model would keep its memory.
             self._derived.clear()
@@ -67,7 +104,7 @@ class WorkerCache:
                 self.registry.datasets.opened(dataset_id) as record,
                 self.registry.store.local_file(record.table) as path,
             ):
-                return Table.open(path, record.layout)
+                return self._hold(Table.open(path, record.layout), dataset_id, record.table)
 
         return _kept(self._derived, dataset_id, read, lambda table: table.nbytes)
 

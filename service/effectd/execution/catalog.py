@@ -13,10 +13,10 @@ import orjson
 from msgspec.structs import replace
 
 from effectd.execution.scheduler import Scheduler
-from effectd.execution.tasks import ConvertDataset, DescribeFeatures, Sample, ValidateModel
+from effectd.execution.tasks import ConvertDataset, DescribeFeatures, LoadModel, Sample, ValidateModel
 from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Metadata, Model, ModelMetadata, Page
 from effectd.settings import Settings
-from effectd.storage.records import DatasetRecord, ModelRecord, Record
+from effectd.storage.records import DatasetRecord, ModelRecord, Record, forest_key
 from effectd.storage.registry import Registry, Repository, check_name, new_blob_key
 from effectd.storage.sources import Source
 from effectd.storage.stores import STORAGE_FAILURES
@@ -55,14 +55,21 @@ class Catalog:
             stored = {"upload": task.upload, "external_data": keys, "converted": converted}
             return ModelRecord(**common, **stored, metadata=metadata, manifest=manifest)
 
-        if not (sample and scored):
-            return await self._add(models, entry_id, size, files, [task.converted], name, inspect)
-        files[scored.upload] = sample[0]
-        described, is_new = await self._add(models, entry_id, size, files, [task.converted], name, inspect, again=True)
-        if not is_new:
+        if sample and scored:
+            files[scored.upload] = sample[0]
+        derived = [task.converted, forest_key(task.upload)]
+        described, is_new = await self._add(models, entry_id, size, files, derived, name, inspect, again=bool(sample))
+        if is_new:
+            await self._load_ahead(entry_id)
+        elif sample:
             await asyncio.to_thread(models.update, entry_id, _as_verified)
             described = await asyncio.to_thread(self.describe, models, name or entry_id)
         return described, is_new
+
+    async def _load_ahead(self, model_id: str) -> None:
+        """Has the idle workers load a model. One that fails or is passed over loads it when it is asked."""
+        idle = self._scheduler.pool.capacity if not self._scheduler.queued_tasks else 0
+        await asyncio.gather(*(self._scheduler.run(LoadModel(model_id)) for _ in range(idle)), return_exceptions=True)
 
     async def add_dataset(self, file: BinaryIO, name: str | None, metadata: DatasetMetadata) -> tuple[Described, bool]:
         """Stores a table, if it can be read. Gives its description, and whether it is new."""

@@ -26,6 +26,10 @@ class ValidateModel(Task[Manifest], frozen=True):
     sample: Sample | None
 
 
+class LoadModel(Task[bool], frozen=True):
+    model: str
+
+
 class ConvertDataset(Task[TableLayout], frozen=True):
     upload: str
     table: str

@@ -26,7 +26,8 @@ def check_levels(features: Mapping[str, BoundFeature]) -> None:
             if len(present) and not bound.is_known[present].any():
                 raise EffectdError(
                     Code.COLUMN_MISMATCH,
-                    f"The model knows none of the values in column {name!r}: {quoted(map(bound.variable.label, present))}. "
+                    f"The model knows none of the values in column {name!r}: "
+                    f"{quoted(map(bound.variable.label, present))}. "
                     f"It knows {quoted(bound.feature.levels or [])}. Use the labels that it was trained on.",
                 )
 

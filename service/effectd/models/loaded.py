@@ -17,7 +17,7 @@ from effectd.models.onnx.engines.choice import fast_engine
 from effectd.models.onnx.engines.runtime import RuntimeEngine
 from effectd.models.onnx.graph import Graph
 from effectd.models.onnx.link_removal import remove_link
-from effectd.models.onnx.session import BEST_BATCH, RuntimeFailure, Session
+from effectd.models.onnx.session import BEST_BATCH, MOST_BATCH_VALUES, RuntimeFailure, Session
 from effectd.models.onnx.signature import fixed_batch, scores_graph, with_batching
 from effectd.models.validation import BUILD, derive_again
 from effectd.schemas.requests import Scale
@@ -26,25 +26,34 @@ from effectd.schemas.requests import Scale
 SECONDS_PER_BATCH = 0.05
 
 
+def graph_of(proto: ModelProto, manifest: Manifest) -> Graph:
+    """The graph of a model's scores, for any number of rows if its manifest knows how."""
+    graph = scores_graph(proto, manifest.description.output_tensor, manifest.description.outputs)
+    return with_batching(graph, manifest.batching, manifest.batch_shapes)
+
+
 class LoadedModel:
+    engine: Engine
+    _link: Link
+
     def __init__(self, proto: ModelProto, manifest: Manifest) -> None:
         """What the stored manifest says about engines is a shortcut. It is derived again if it is out of date."""
-        graph = scores_graph(proto, manifest.description.output_tensor, manifest.description.outputs)
         if manifest.build == BUILD:
             with suppress(Unsupported):
-                self._load(graph, manifest)
+                self._load(proto, manifest)
                 return
-        self._load(graph, derive_again(graph, manifest))
+        graph = scores_graph(proto, manifest.description.output_tensor, manifest.description.outputs)
+        self._load(proto, derive_again(graph, manifest))
 
-    def _load(self, graph: Graph, manifest: Manifest) -> None:
-        self.manifest, graph = manifest, with_batching(graph, manifest.inputs, manifest.batching)
-        self.graph = self._raw_graph = graph
+    def _load(self, proto: ModelProto, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.graph = self._raw_graph = graph = graph_of(proto, manifest)
         if manifest.graph_link:
             self._raw_graph, links = remove_link(graph) or (graph, ())
             if manifest.graph_link not in links:
                 raise Unsupported("its link is not the one in its manifest")
         # The general engine runs the whole graph unless a scale needs the value before the link.
-        self._link: Link = "identity"
+        self._link = "identity"
         if manifest.engine == "onnxruntime":
             self.engine = self._runtime(graph)
             return
@@ -59,7 +68,8 @@ class LoadedModel:
         manifest = self.manifest
         if manifest.batching == "fixed":
             return RuntimeEngine(Session(graph, fixed_batch(manifest.inputs) or 1, fixed=True), manifest.inputs)
-        batch = int(np.clip(SECONDS_PER_BATCH / manifest.seconds_per_row, 16, BEST_BATCH))
+        most = min(SECONDS_PER_BATCH / manifest.seconds_per_row, MOST_BATCH_VALUES / manifest.width)
+        batch = int(np.clip(most, 16, BEST_BATCH))
         return RuntimeEngine(Session(with_expanded_constants(graph), batch), manifest.inputs)
 
     @cached_property

@@ -47,11 +47,17 @@ class Manifest(BaseModel):
     # The rest follows from the graph. It holds only for the `build` that derived it.
     build: str = ""
     batching: Batching
+    batch_shapes: dict[str, list[int]] = {}
+    """If `reshaped`: for the output of each Reshape node, its shape, with -1 where the rows are."""
     engine: str
     graph_link: Link | None
     """Set if the graph's last step can be replaced by this link."""
     seconds_per_row: float
     """Through onnxruntime. It sizes tasks and batches, and never changes a result."""
+    width: int = 1
+    """The most values that a row becomes before its columns mix."""
+    graph_bytes: int = 0
+    """The size of the graph as an ONNX file."""
     cost: Cost = Cost()
     category_splits: dict[int, list[float]] = {}
     """For each slot that trees split by category: the codes in those splits."""

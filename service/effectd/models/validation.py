@@ -19,12 +19,13 @@ from effectd.models.onnx.graph import TREE_OPERATORS, Graph, attribute, invalid_
 from effectd.models.onnx.landmarks import Landmarks, find_landmarks
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.probes import probe_rows
-from effectd.models.onnx.session import RuntimeFailure, Session, feed_of
+from effectd.models.onnx.session import MOST_BATCH_VALUES, RuntimeFailure, Session, feed_of
 from effectd.models.onnx.signature import choose_output, class_labels, fixed_batch, read_inputs, scores_graph
+from effectd.models.onnx.traces import Lineage
 from effectd.models.onnx.trials import Choice, Trial, check_behaviour, choose_engine, first_scores, free_batch
 from effectd.schemas.registry import Feature, ModelDescription, ModelMetadata
 
-PROBE_ROWS = 512
+FEWEST_PROBE_ROWS, MOST_PROBE_ROWS = 64, 512
 LARGEST_FIXED_BATCH = 100_000
 BUILD = f"{source_digest('models/**/*.py', 'engines/**/*.py')}-{onnxruntime.__version__}"
 """Names the code that chooses engines. A manifest from other code has its choice made again."""
@@ -46,12 +47,13 @@ def validate(
 
     session, lineage = _open_session(graph, inputs), trace_columns(graph, inputs)
     features, landmarks = list_features(inputs, lineage.facts, metadata, hashed or {}), find_landmarks(lineage)
-    probes, scores = first_scores(session, inputs, features, probe_rows(features, landmarks, PROBE_ROWS))
+    probes, scores = first_scores(session, inputs, features, probe_rows(features, landmarks, _probe_count(lineage)))
     dtypes: list[Any] = ["float64", scores.dtype, *(given.dtype for given in inputs if given.dtype == "float32")]
     rounding = float(max(np.finfo(dtype).eps for dtype in dtypes if np.dtype(dtype).kind == "f"))
     check_behaviour(session, inputs, probes, rounding)
 
     derived, reason = _derive(session, landmarks, inputs, features, probes, rounding)
+    derived["width"] = lineage.width
     added_link = _added_link(metadata, scores.shape[1])
     outputs, classifier = _name_outputs(
         model, output, metadata, apply_link(scores.T.astype(float), added_link or "identity")
@@ -71,9 +73,15 @@ def validate(
 def derive_again(graph: Graph, manifest: Manifest) -> Manifest:
     """A stored manifest with all that follows from the graph, such as the engine, found anew."""
     inputs, features = manifest.inputs, manifest.description.features
-    session, landmarks = _open_session(graph, inputs), find_landmarks(trace_columns(graph, inputs))
-    probes, _ = first_scores(session, inputs, features, probe_rows(features, landmarks, PROBE_ROWS))
-    return manifest.model_copy(update=_derive(session, landmarks, inputs, features, probes, manifest.rounding)[0])
+    session, lineage = _open_session(graph, inputs), trace_columns(graph, inputs)
+    landmarks = find_landmarks(lineage)
+    probes, _ = first_scores(session, inputs, features, probe_rows(features, landmarks, _probe_count(lineage)))
+    derived, _ = _derive(session, landmarks, inputs, features, probes, manifest.rounding)
+    return manifest.model_copy(update=derived | {"width": lineage.width})
+
+
+def _probe_count(lineage: Lineage) -> int:
+    return int(np.clip(MOST_BATCH_VALUES // lineage.width, FEWEST_PROBE_ROWS, MOST_PROBE_ROWS))
 
 
 def refuse_outputs_without_leaves(model: ModelProto) -> None:
@@ -116,7 +124,7 @@ def _derive(
     rounding: float,
 ) -> tuple[dict[str, Any], str]:
     """The manifest's derived fields, and the reason for its engine."""
-    batching, session = free_batch(session, inputs, probes, rounding)
+    batching, shapes, session = free_batch(session, inputs, probes, rounding)
     started = time.perf_counter()
     rows = len(session.run(feed_of(inputs, probes)))
     seconds_per_row = (time.perf_counter() - started) / rows
@@ -126,9 +134,11 @@ def _derive(
     fields = {
         "build": BUILD,
         "batching": batching,
+        "batch_shapes": shapes,
         "engine": choice.engine,
         "graph_link": choice.link,
         "seconds_per_row": seconds_per_row,
+        "graph_bytes": session.graph.source.ByteSize(),
         "cost": choice.cost,
         "category_splits": landmarks.category_codes,
         "training_ranges": [landmarks.training_range(slot) for slot in range(len(probes))],

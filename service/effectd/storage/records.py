@@ -10,6 +10,11 @@ FORMAT_VERSION = 2
 """Format 2 says more about each column and each model. Records in format 1 are read as they are."""
 
 
+def forest_key(upload: str) -> str:
+    """Where a tree model's forest file is kept. It can be made again from the upload, so it may be absent."""
+    return f"{upload}-forest"
+
+
 class Record(BaseModel):
     id: str
     first_name: str | None
@@ -31,7 +36,7 @@ class ModelRecord(Record, validate_by_name=True, serialize_by_alias=True):
     """The key of the model as ONNX, if it was uploaded in another format."""
 
     def blobs(self) -> list[str]:
-        return [self.upload, *self.external_data.values(), *filter(None, [self.converted])]
+        return [self.upload, *self.external_data.values(), *filter(None, [self.converted]), forest_key(self.upload)]
 
 
 class DatasetRecord(Record):

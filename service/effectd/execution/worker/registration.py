@@ -10,15 +10,17 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto
 
+from effectd.compute.model_files import store_forest
 from effectd.compute.runner import Handlers
 from effectd.compute.selection import Selection
 from effectd.compute.skipping import SkipReason
 from effectd.compute.worker_cache import WorkerCache
 from effectd.errors import Code, EffectdError, quoted
-from effectd.execution.tasks import ConvertDataset, DescribeFeatures, Sample, ValidateModel
+from effectd.execution.tasks import ConvertDataset, DescribeFeatures, LoadModel, Sample, ValidateModel
 from effectd.messages import ModelSpec, RowSpec
 from effectd.models.binding import bind_columns
 from effectd.models.bound import BoundFeature
+from effectd.models.encoding import example_row
 from effectd.models.fit import check_levels
 from effectd.models.importers import import_model
 from effectd.models.loaded import LoadedModel
@@ -57,7 +59,16 @@ def validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
         cache.registry.store.write(task.converted, imported.onnx)
     manifest.sample_passed, manifest.description.format = task.sample is not None, imported.format
     manifest.description.verified = manifest.sample_passed or imported.format != "onnx"
+    if manifest.engine == "trees":
+        store_forest(cache.registry.store, task.upload, LoadedModel(model, manifest))
     return manifest
+
+
+def load_ahead(cache: WorkerCache, task: LoadModel) -> bool:
+    """Loads a model and predicts a row, so that its first request does not pay for that."""
+    model = cache.model(task.model)
+    model.sweep({}, (0,), "response")(example_row(model.manifest.description.features))
+    return True
 
 
 def _verify(cache: WorkerCache, model: ModelProto, manifest: Manifest, sample: Sample) -> None:
@@ -142,6 +153,7 @@ def _describe(feature: BoundFeature, is_column: bool) -> FeatureInfo:
 
 HANDLERS: Handlers = {
     ValidateModel: validate_model,
+    LoadModel: load_ahead,
     ConvertDataset: convert_dataset,
     DescribeFeatures: describe_features,
 }

@@ -72,6 +72,11 @@ class Graph:
     all_nodes: list[NodeProto]
     initializers: dict[str, TensorProto]
     output: str
+    further_outputs: tuple[str, ...] = ()
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([self.output, *self.further_outputs]))
 
     @classmethod
     def of(cls, model: ModelProto, output: str) -> "Graph":
@@ -90,7 +95,7 @@ class Graph:
         """Only those that the output needs, each after those that it reads."""
         needs: dict[int, list[int]] = {}
         found: dict[int, NodeProto] = {}
-        waiting = [self.producers[self.output]] if self.output in self.producers else []
+        waiting = [self.producers[name] for name in self.outputs if name in self.producers]
         while waiting:
             node = waiting.pop()
             if id(node) not in found:
@@ -104,7 +109,7 @@ class Graph:
 
     @cached_property
     def tensors_read(self) -> set[str]:
-        return {self.output}.union(*map(reads, self.nodes))
+        return set(self.outputs).union(*map(reads, self.nodes))
 
     @cached_property
     def _readers(self) -> dict[str, list[NodeProto]]:
@@ -132,8 +137,8 @@ class Graph:
             return value.astype(helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
         return value.transpose(attribute(node, "perm")) if value is not None and node.op_type == "Transpose" else value
 
-    def ending_at(self, output: str) -> "Graph":
-        return replace(self, output=output)
+    def ending_at(self, output: str, *further: str) -> "Graph":
+        return replace(self, output=output, further_outputs=further)
 
     def starting_at(self, tensors: Mapping[str, np.dtype[Any]]) -> "Graph":
         """With these as inputs too, and without any input that is then not needed."""
@@ -155,13 +160,13 @@ class Graph:
         )
         model.graph.name = "model"
         model.graph.input.extend(self.inputs)
+        model.graph.sparse_initializer.extend(self.source.graph.sparse_initializer)
+        given = {info.name: info for info in self.inputs}
+        model.graph.output.extend(given.get(name, ValueInfoProto(name=name)) for name in self.outputs)
         model.graph.node.extend(self.nodes)
         model.graph.initializer.extend(
             tensor for name, tensor in self.initializers.items() if name in self.tensors_read
         )
-        model.graph.sparse_initializer.extend(self.source.graph.sparse_initializer)
-        passed_through = [info for info in self.inputs if info.name == self.output]
-        model.graph.output.extend(passed_through or [ValueInfoProto(name=self.output)])
         return bytes(model.SerializeToString())
 
 

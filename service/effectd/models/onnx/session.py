@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 
 from effectd.arrays import Array
@@ -13,7 +14,17 @@ from effectd.models.onnx.graph import Graph
 
 Feed = dict[str, Array]
 BEST_BATCH = 4096
+MOST_BATCH_VALUES = 1_000_000
 ONE_LABEL = "A multi-label classifier does that; export one model for each label"
+
+
+# An arena keeps the memory of its largest batch, so all sessions share one. Without any, glibc's heap fragments.
+onnxruntime.create_and_register_allocator(
+    onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    ),
+    onnxruntime.OrtArenaCfg({}),
+)
 
 
 class RuntimeFailure(Exception):
@@ -41,6 +52,7 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
+        options.add_session_config_entry("session.use_env_allocators", "1")
         try:
             # From bytes: given a path, it would read files beside the model.
             return onnxruntime.InferenceSession(
@@ -58,16 +70,20 @@ class Session:
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def tensors(self, feed: Feed) -> Feed:
+        """Each of the graph's outputs for one batch, in its own shape."""
+        session = self.loaded
+        try:
+            return dict(zip(self.graph.outputs, session.run(None, feed), strict=True))
+        except Exception as error:
+            raise _failure(error) from None
+
     def _run_batch(self, feed: Feed) -> Array:
         rows = sent = len(next(iter(feed.values())))
         if self._fixed and rows < self.batch:
             sent = self.batch
             feed = {name: values[np.arange(sent) % rows] for name, values in feed.items()}
-        session = self.loaded
-        try:
-            (output,) = session.run(None, feed)
-        except Exception as error:
-            raise _failure(error) from None
+        output = self.tensors(feed)[self.graph.output]
         if not isinstance(output, np.ndarray) or output.dtype.kind not in "fiub":
             raise RuntimeFailure(f"its output is a sequence or text, not one tensor of numbers. {ONE_LABEL}")
         if output.size == 0 or output.size % sent or (output.ndim and len(output) > 1 and len(output) % sent):
@@ -75,6 +91,14 @@ class Session:
                 f"it gives an output of shape {list(output.shape)} for {sent} rows, not [rows, columns]. {ONE_LABEL}"
             )
         return output.reshape(sent, -1)[:rows]
+
+
+def release_arena() -> None:
+    """Gives back the memory that past batches took. onnxruntime does that only at the end of a run."""
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 13]> none (float x) => (float y) {y = Neg(x)}')
+    options = onnxruntime.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    Session(Graph.of(model, "y")).loaded.run(None, {"x": np.zeros((), np.float32)}, options)
 
 
 def feed_of(inputs: Sequence[Input], columns: Columns, wanted: Container[str] | None = None) -> Feed:

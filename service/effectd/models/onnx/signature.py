@@ -1,6 +1,7 @@
 """Which columns a model takes, and which output holds its scores."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -178,27 +179,19 @@ def _with_upright_scores(graph: Graph, classes: list[str] | None) -> Graph:
     return graph.with_nodes(nodes).ending_at(swapped)
 
 
-def with_batching(graph: Graph, inputs: list[Input], batching: Batching) -> Graph:
-    """Frees a fixed batch size: in the inputs (`relaxed`), and in Reshape nodes too (`reshaped`)."""
+def with_batching(graph: Graph, batching: Batching, shapes: Mapping[str, list[int]]) -> Graph:
+    """Frees a fixed batch size: in the inputs (`relaxed`), and in the Reshape nodes that `shapes` names too."""
     if batching in ("free", "fixed"):
         return graph
     freed = [helper.make_tensor_value_info(info.name, info.type.tensor_type.elem_type, None) for info in graph.inputs]
-    graph = replace(graph, inputs=freed)
-    if batching == "relaxed":
-        return graph
     rewritten = []
-    for node in graph.nodes:
-        shape = graph.constant(node.input[1]) if node.op_type == "Reshape" and len(node.input) == 2 else None
-        if shape is None or shape.size == 0 or shape[0] != fixed_batch(inputs):
-            continue
-        name = f"{node.output[0]}/any_batch"
-        shape = shape.copy()
-        shape[0] = 0 if -1 in shape else -1
+    for output, shape in shapes.items():
+        name = f"{output}/any_batch"
         rewritten += [
-            helper.make_node("Constant", [], [name], value=numpy_helper.from_array(shape)),
-            helper.make_node("Reshape", [node.input[0], name], node.output),
+            helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.array(shape, np.int64))),
+            helper.make_node("Reshape", [graph.producers[output].input[0], name], [output]),
         ]
-    return graph.with_nodes(rewritten)
+    return replace(graph, inputs=freed).with_nodes(rewritten)
 
 
 def fixed_batch(inputs: list[Input]) -> int | None:

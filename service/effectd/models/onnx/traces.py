@@ -63,6 +63,11 @@ class Lineage:
     mixers: list[NodeProto] = field(default_factory=list)
     """The nodes where traced tensors end."""
 
+    @property
+    def width(self) -> int:
+        """The most values that a row becomes before its columns mix, as by one-hot encoding."""
+        return max(traces.size for traces in self.traces.values())
+
     def operand(self, name: str) -> Array:
         """A tensor's traces or its constant value. None stands for a value that no row changes."""
         known = self.traces.get(name, self.graph.constant(name))

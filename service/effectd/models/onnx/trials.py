@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from onnx import NodeProto
@@ -13,6 +14,7 @@ from effectd.errors import EffectdError
 from effectd.models.encoding import example_row
 from effectd.models.links import apply_link, can_follow
 from effectd.models.manifest import Batching, Columns, Input, Link, Points
+from effectd.models.onnx.batch_axes import Shapes, possible_shapes
 from effectd.models.onnx.engines import Engine
 from effectd.models.onnx.engines.choice import fast_engine
 from effectd.models.onnx.engines.runtime import RuntimeEngine
@@ -103,19 +105,21 @@ def check_behaviour(session: Session, inputs: list[Input], probes: Columns, roun
         )
 
 
-def free_batch(original: Session, inputs: list[Input], probes: Columns, rounding: float) -> tuple[Batching, Session]:
-    """The way to run any number of rows at once that gives the same scores, and a session for it."""
-    if fixed_batch(inputs) is None:
-        return "free", original
+def free_batch(
+    original: Session, inputs: list[Input], probes: Columns, rounding: float
+) -> tuple[Batching, Shapes, Session]:
+    """The way to run any number of rows at once that gives the same scores, its shapes, and a session for it."""
+    if (batch := fixed_batch(inputs)) is None:
+        return "free", {}, original
     feeds = [feed_of(inputs, _take(probes, slice(count))) for count in (None, FEW_ROWS, 1)]
     expected = [original.run(feed) for feed in feeds]
-    ways: tuple[Batching, ...] = ("relaxed", "reshaped")
-    for batching in ways:
-        session = Session(with_batching(original.graph, inputs, batching))
+    for shapes in chain([{}], possible_shapes(original.graph, feeds[0], batch)):
+        batching: Batching = "reshaped" if shapes else "relaxed"
+        session = Session(with_batching(original.graph, batching, shapes))
         with suppress(RuntimeFailure):
             if all(_agree(session.run(feed), scores, rounding) for feed, scores in zip(feeds, expected, strict=True)):
-                return batching, session
-    return "fixed", original
+                return batching, shapes, session
+    return "fixed", {}, original
 
 
 class Trial:

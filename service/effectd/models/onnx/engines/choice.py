@@ -1,14 +1,21 @@
 """Picks the fast engine that fits a graph's structure."""
 
+from contextlib import suppress
+
 from effectd.engines import Unsupported
 from effectd.models.manifest import Columns, Input
+from effectd.models.onnx.dependence import Dependence
 from effectd.models.onnx.engines import Engine
 from effectd.models.onnx.engines.dense import DenseEngine
-from effectd.models.onnx.engines.ensemble import EnsembleEngine, members_of
+from effectd.models.onnx.engines.discontinuities import StepFollows
+from effectd.models.onnx.engines.ensemble import EnsembleEngine
 from effectd.models.onnx.engines.layers import LINEAR_OPERATORS
+from effectd.models.onnx.engines.members import members_of
 from effectd.models.onnx.engines.neighbours import NeighbourEngine
-from effectd.models.onnx.engines.processing import Preprocessing, find_core
+from effectd.models.onnx.engines.partial import PartialEngine
+from effectd.models.onnx.engines.processing import Preprocessing, find_core, runs_after
 from effectd.models.onnx.engines.svm import SVM_OPERATORS, SvmEngine
+from effectd.models.onnx.engines.tree_sums import with_summed_trees
 from effectd.models.onnx.engines.trees import TreeEngine
 from effectd.models.onnx.graph import TREE_OPERATORS, Graph
 from effectd.models.onnx.lineage import trace_columns
@@ -16,18 +23,28 @@ from effectd.models.onnx.lineage import trace_columns
 
 def fast_engine(graph: Graph, inputs: list[Input], example: Columns) -> tuple[str, Engine]:
     """The engine for a graph of raw scores, and its name. Raises Unsupported, with the reason, if none fits."""
-    lineage = trace_columns(graph, inputs)
-    members = {node.op_type for node in members_of(lineage)}
-    # A classifier is left here only if more than a link follows it.
-    if members and (len(lineage.mixers) > 1 or any("Classifier" in operator for operator in members)):
-        return "trees" if members & TREE_OPERATORS else "dense", EnsembleEngine(lineage, inputs, example)
-    core = find_core(lineage)
-    if core.op_type in ("TreeEnsembleRegressor", "TreeEnsemble"):
-        return "trees", TreeEngine(graph, core, Preprocessing(lineage, core, inputs, example))
-    if core.op_type in LINEAR_OPERATORS:
-        return "dense", DenseEngine(graph, core, Preprocessing(lineage, core, inputs, example))
+    graph = with_summed_trees(graph)
+    dependence = Dependence(trace_columns(graph, inputs), inputs, example)
+    try:
+        return _by_kind(graph, dependence)
+    except Unsupported:
+        with suppress(Unsupported):
+            return "partial", PartialEngine(dependence)
+        raise
+
+
+def _by_kind(graph: Graph, dependence: Dependence) -> tuple[str, Engine]:
+    if members := members_of(dependence):
+        core, name = members[0], "trees" if any(own.op_type in TREE_OPERATORS for own in members) else "dense"
+        # A classifier is left here only if more than a link follows it.
+        if len(members) == 1 and "Classifier" not in core.op_type and runs_after(graph, core):
+            kind = DenseEngine if core.op_type in LINEAR_OPERATORS else TreeEngine
+            with suppress(StepFollows):
+                return name, kind(graph, core, Preprocessing(dependence, core))
+        return name, EnsembleEngine(dependence, members)
+    core = find_core(dependence.lineage)
     if core.op_type in SVM_OPERATORS:
-        return "svm", SvmEngine(graph, core, Preprocessing(lineage, core, inputs, example), inputs)
+        return "svm", SvmEngine(graph, core, Preprocessing(dependence, core), dependence.inputs)
     if core.op_type == "Scan":
-        return "neighbours", NeighbourEngine(graph, core, Preprocessing(lineage, core, inputs, example), inputs)
+        return "neighbours", NeighbourEngine(graph, core, Preprocessing(dependence, core), dependence.inputs)
     raise Unsupported(f"no fast engine covers the {core.op_type} node where its columns meet")

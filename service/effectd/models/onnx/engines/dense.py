@@ -11,6 +11,7 @@ from effectd.models.onnx.engines import Sweep
 from effectd.models.onnx.engines.discontinuities import refuse_discontinuities
 from effectd.models.onnx.engines.layers import read_layers
 from effectd.models.onnx.engines.processing import Postprocessing, Preprocessing, as_sweep
+from effectd.models.onnx.engines.steps import rounding_of_sum
 from effectd.models.onnx.graph import Graph
 
 # With fewer points than this, multiplying out each one is quicker than following the switches.
@@ -40,7 +41,9 @@ class DenseEngine:
 
     def sweep(self, points: Points) -> Sweep:
         changed, values = self._preprocessing.on_points(points)
-        if len(self._layers) > 1 and len(changed) == 1 and self._suits_relu_kernel(int(changed[0]), values[0]):
+        joint = self._preprocessing.joint(points)
+        is_line = len(changed) == 1 and joint is None
+        if len(self._layers) > 1 and is_line and self._suits_relu_kernel(int(changed[0]), values[0]):
             return self._with_relu_kernel(points, int(changed[0]), values[0])
         first = self._layers[0]
         # A linear model is cheap enough to sum in float64.
@@ -48,15 +51,30 @@ class DenseEngine:
         by_point = (values.T.astype(np.float64) @ first.weights[changed] + first.bias).astype(dtype)
         weights = first.weights.astype(dtype)
 
+        varying = changed if joint is None else np.append(changed, joint[0])
+
         def score(columns: Columns) -> Floats:
-            by_row = self._rows(columns, points, changed, 0).astype(dtype, copy=False) @ weights
-            if self._after_first.is_empty:
+            by_row = self._rows(columns, points, varying, 0).astype(dtype, copy=False) @ weights
+            if joint is None and self._after_first.is_empty:
                 return np.asarray(np.add(np.ascontiguousarray(by_row.T)[:, None, :], by_point.T[:, :, None], order="C"))
-            return as_sweep(
-                np.concatenate([self._after_first.on_matrices(by_row + point) for point in by_point]), len(by_point)
-            )
+            by_group, groups = [by_row], np.zeros(len(by_point), np.intp)
+            if joint is not None:
+                by_group = [by_row + own.astype(dtype).dot(weights[joint[0]]) for own in joint[1].on_rows(columns)]
+                groups = joint[1].groups
+            scores = [
+                self._after_first.on_matrices(by_group[at] + own) for at, own in zip(groups, by_point, strict=True)
+            ]
+            return as_sweep(np.concatenate(scores), len(by_point))
 
         return score
+
+    def largest_error(self, columns: Columns, points: Points) -> float:
+        """How far onnxruntime's scores for these rows and points may be from those of a model with one layer."""
+        changed, values = self._preprocessing.on_points(points)
+        sizes = np.fmax.reduce(np.abs(self._preprocessing.on_rows(columns, points)), axis=1, initial=0)
+        sizes[changed] = np.fmax.reduce(np.abs(values), axis=1, initial=0)
+        layer = self._layers[0]
+        return rounding_of_sum(len(sizes) + 1, float((sizes @ np.abs(layer.weights) + np.abs(layer.bias)).max()))
 
     def _suits_relu_kernel(self, column: int, values: Array) -> bool:
         """Steps are measured from the lowest point, so one far below the rest, such as -999999, would drown them."""

@@ -11,7 +11,7 @@ from effectd.models.onnx.graph import Graph, attribute
 from effectd.models.onnx.link_removal import changes_nothing
 from effectd.models.onnx.trace_rules import batch_norm
 
-LINEAR_OPERATORS = frozenset({"MatMul", "Gemm", "LinearRegressor"})
+LINEAR_OPERATORS = frozenset({"MatMul", "Gemm", "LinearRegressor", "ReduceSum"})
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def read_layers(graph: Graph, first: NodeProto, width: int) -> list[Layer]:
     """Up to three layers with a ReLU between each and the next, and nothing else."""
     layers: list[Layer] = []
     following: NodeProto | None = first
-    while following is not None and len(layers) < 3 and (layer := _linear(graph, following, width)):
+    while following is not None and len(layers) < 3 and (layer := _linear(graph, following, width, not layers)):
         while (reader := graph.only_reader(layer.output)) and (folded := _fold(graph, layer, reader)):
             layer = folded
         layers.append(layer)
@@ -39,12 +39,14 @@ def read_layers(graph: Graph, first: NodeProto, width: int) -> list[Layer]:
     return layers
 
 
-def _linear(graph: Graph, node: NodeProto, width: int) -> Layer | None:
+def _linear(graph: Graph, node: NodeProto, width: int, is_first: bool) -> Layer | None:
     weights: Array | None
     bias: Array | None
     if node.op_type == "LinearRegressor" and attribute(node, "post_transform", "NONE") == "NONE":
         weights = attribute(node, "coefficients").reshape(attribute(node, "targets", 1), -1).T
         bias = attribute(node, "intercepts", np.zeros(1))
+    elif node.op_type == "ReduceSum" and is_first:
+        weights, bias = np.ones(width), np.zeros(1)
     elif node.op_type in ("MatMul", "Gemm") and not attribute(node, "transA", 0):
         weights = graph.constant(node.input[1])
         bias = graph.constant(node.input[2]) if len(node.input) > 2 and node.input[2] else np.zeros(1)

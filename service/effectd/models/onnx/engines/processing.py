@@ -1,4 +1,4 @@
-"""Cuts a graph into preprocessing that treats columns apart, a core that mixes them, and postprocessing.
+"""Cuts a graph into preprocessing, a core that mixes all its columns, and postprocessing.
 
 onnxruntime runs the first and the last, so a fast engine rewrites only the core.
 """
@@ -10,8 +10,10 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.engines import Unsupported
-from effectd.models.manifest import Columns, Input, Points, point_count
+from effectd.models.manifest import Columns, Points
+from effectd.models.onnx.dependence import Dependence
 from effectd.models.onnx.engines.broadcasts import with_expanded_constants
+from effectd.models.onnx.engines.partial import PartialSweep, at_every_point, at_first_point
 from effectd.models.onnx.engines.texts import text_encoders
 from effectd.models.onnx.graph import Graph
 from effectd.models.onnx.link_removal import only_reshapes
@@ -19,55 +21,59 @@ from effectd.models.onnx.session import Session, feed_of
 from effectd.models.onnx.traces import Lineage
 
 
-def takes_row(lineage: Lineage, node: NodeProto) -> bool:
-    """Whether the node's input is a [rows, columns] matrix in which columns are still apart."""
-    return node.input[0] in lineage.traces and lineage.traces[node.input[0]].ndim == 2
-
-
 def find_core(lineage: Lineage) -> NodeProto:
     """The one node in which the graph's columns meet. Raises Unsupported if there is none such."""
     if len(lineage.mixers) != 1:
         raise Unsupported(f"its columns meet in {len(lineage.mixers)} nodes, not in one")
     core = lineage.mixers[0]
-    if not takes_row(lineage, core):
+    if core.input[0] not in lineage.traces or lineage.traces[core.input[0]].ndim != 2:
         raise Unsupported(f"its {core.op_type} node does not take one row of columns")
     return core
 
 
+def runs_after(graph: Graph, core: NodeProto) -> bool:
+    """Whether the rest of the graph needs nothing but the core's output."""
+    rest = graph.starting_at({core.output[0]: np.dtype(np.float32)})
+    return not rest.tensors_read & {info.name for info in graph.inputs}
+
+
 class Preprocessing:
-    def __init__(self, lineage: Lineage, core: NodeProto, inputs: list[Input], example: Columns) -> None:
-        """`example` is any one row that the model can score."""
-        self._inputs, self._example = inputs, example
-        self._slots = np.array([trace.slot for trace in lineage.traces[core.input[0]].flat])
-        is_input = len(inputs) == 1 and core.input[0] == inputs[0].name
-        encoders = text_encoders(lineage, core.input[0], inputs, example)
-        graph = lineage.graph.ending_at(core.input[0]).starting_at({name: own.dtype for name, own in encoders.items()})
+    def __init__(self, dependence: Dependence, core: NodeProto) -> None:
+        lineage, inputs, example, tensor = dependence.lineage, dependence.inputs, dependence.example, core.input[0]
+        self._dependence, self._tensor = dependence, tensor
+        is_input = len(inputs) == 1 and tensor == inputs[0].name
+        encoders = text_encoders(lineage, tensor, inputs, example)
+        graph = lineage.graph.ending_at(tensor).starting_at({name: own.dtype for name, own in encoders.items()})
         self._encoders = {name: own for name, own in encoders.items() if name in graph.tensors_read}
         self._session = None if is_input else Session(graph)
         sample = self.on_rows(example, {})
-        self.dtype, self.width = sample.dtype, len(self._slots)
+        self.dtype, self.width = sample.dtype, len(dependence.varies(tensor, ()).by_row)
         if len(sample) != self.width or self.dtype.kind not in "fi":
             raise Unsupported("its preprocessing has a shape that could not be followed")
 
     def on_rows(self, columns: Columns, points: Points) -> Array:
         """The core's input at the first point, shaped [width, rows]."""
-        rows = len(columns[0])
-        columns = [points[slot][:1].repeat(rows) if slot in points else values for slot, values in enumerate(columns)]
+        columns = at_first_point(columns, points)
         if self._session is None:
             return np.array(columns)
-        feed = feed_of(self._inputs, columns, self._session.graph.tensors_read)
+        feed = feed_of(self._dependence.inputs, columns, self._session.graph.tensors_read)
         return self._session.run(feed | {name: own.on_rows(columns) for name, own in self._encoders.items()}).T
 
     def on_points(self, points: Points) -> tuple[Indices, Array]:
-        """Which of the core's columns the points change, and their values, shaped [changed, points]."""
-        changed = np.flatnonzero(sum(self._slots == slot for slot in points))
+        """Which of the core's columns depend on the points alone, and their values, shaped [changed, points]."""
         if not points:
-            return changed, np.zeros((0, 1), self.dtype)
-        count = point_count(points)
-        columns = [
-            points[slot] if slot in points else values.repeat(count) for slot, values in enumerate(self._example)
-        ]
-        return changed, self.on_rows(columns, {})[changed]
+            return np.zeros(0, np.intp), np.zeros((0, 1), self.dtype)
+        varies = self._dependence.varies(self._tensor, points)
+        changed = np.flatnonzero(varies.by_point & ~varies.by_row)
+        return changed, self.on_rows(at_every_point(self._dependence.example, points), {})[changed]
+
+    def joint(self, points: Points) -> tuple[Indices, PartialSweep] | None:
+        """The core's columns that depend both on the points and on the row, if any, and the way to their values."""
+        own = self._dependence
+        if not points or not len(columns := np.flatnonzero(own.varies(self._tensor, points).jointly)):
+            return None
+        parts = [part for part in own.parts(self._tensor) if own.varies(part, points).jointly.any()]
+        return columns, PartialSweep(own, parts, points)
 
 
 class Postprocessing:

@@ -18,9 +18,7 @@ class TextEncoder:
         self._slot, self._shape = lineage.traces[tensor].flat[0].slot, lineage.traces[tensor].shape[1:]
         self._inputs, self._example = inputs, example
         self._session = Session(lineage.graph.ending_at(tensor).starting_at({}))
-        self._labels, self._is_encoded = example[self._slot], np.ones(1, bool)
-        self._table = self._encode(self._labels)
-        self.dtype = self._table.dtype
+        self.dtype = self._encode(example[self._slot]).dtype
 
     def _encode(self, texts: Array) -> Array:
         columns = [texts if at == self._slot else own.repeat(len(texts)) for at, own in enumerate(self._example)]
@@ -32,13 +30,10 @@ class TextEncoder:
         texts = columns[self._slot]
         if not isinstance(texts, Texts) or texts.labels is None or len(texts.labels) > len(texts):
             return self._encode(texts)
-        if texts.labels is not self._labels:
-            self._labels, self._is_encoded = texts.labels, np.zeros(len(texts.labels), bool)
-            self._table = np.empty((len(texts.labels), *self._shape), self.dtype)
         # Only labels that occur, as the model may refuse others.
-        if len(new := np.unique(texts.positions[~self._is_encoded[texts.positions]])):
-            self._table[new], self._is_encoded[new] = self._encode(texts.labels[new]), True
-        return np.take(self._table, texts.positions, axis=0)
+        occurs = np.zeros(len(texts.labels), bool)
+        occurs[texts.positions] = True
+        return np.take(self._encode(texts.labels[occurs]), (np.cumsum(occurs) - 1)[texts.positions], axis=0)
 
 
 def text_encoders(lineage: Lineage, end: str, inputs: list[Input], example: Columns) -> dict[str, TextEncoder]:

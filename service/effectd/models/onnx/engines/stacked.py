@@ -1,0 +1,58 @@
+"""Trees on top of other models' scores, as from stacking. The tree kernels run them too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from effectd.arrays import Array, Floats
+from effectd.models.links import apply_link
+from effectd.models.manifest import Columns, Input, Points
+from effectd.models.onnx.dependence import Dependence
+from effectd.models.onnx.engines.members import Member, member_ending
+from effectd.models.onnx.engines.processing import Preprocessing
+from effectd.models.onnx.graph import TREE_OPERATORS, Graph
+from effectd.models.onnx.lineage import trace_columns
+from effectd.models.onnx.link_removal import only_reshapes
+
+CELLS_AT_ONCE = 32_768
+MOVING = frozenset({"Concat", "Slice", "Gather", "ArrayFeatureExtractor", "Constant"})
+
+
+@dataclass(frozen=True)
+class TreesOnTop:
+    trees: Member
+    slots: list[int]
+    """For each of their columns: its position among the graph's slots, and then the members' scores."""
+
+    def scores(self, below: dict[str, Floats], margins: dict[str, Array], columns: Columns, points: Points) -> Floats:
+        """From the members' scores, [columns, points, rows], to the same shape, with NaN close to a threshold."""
+        shape = next(iter(below.values())).shape[1:]
+        values = [points[slot][:, None] if slot in points else own for slot, own in enumerate(columns)]
+        values += [column for own in below.values() for column in own]
+        shifts = [np.zeros(len(columns)), *(margins.get(name, np.zeros(len(own))) for name, own in below.items())]
+        matrix = np.array([np.broadcast_to(values[slot], shape) for slot in self.slots], np.float32)
+        matrix, shift = matrix.reshape(len(matrix), -1), np.concatenate(shifts, dtype=np.float32)[self.slots, None]
+        predict, parts = self.trees.engine.sweep({}), []
+        for start in range(0, matrix.shape[1], CELLS_AT_ONCE):
+            some = matrix[:, start : start + CELLS_AT_ONCE]
+            low, middle, high = (predict(list(own)) for own in (some - shift, some, some + shift))
+            is_unsure = ((low != middle) | (high != middle)).any(axis=0)
+            parts.append(apply_link(middle, self.trees.link))
+            parts[-1][:, is_unsure] = np.nan
+        return np.concatenate(parts, axis=2).reshape(-1, *shape)
+
+
+def trees_on_top(rest: Graph, inputs: list[Input], members: dict[str, Member]) -> TreesOnTop | None:
+    """If the graph after the members is one tree ensemble, which takes scores and inputs as they are: that."""
+    scores = [Input(name=name, dtype=own.engine.dtype.name, columns=[""] * own.width) for name, own in members.items()]
+    lineage = trace_columns(rest, inputs + scores)
+    if len(lineage.mixers) != 1 or (core := lineage.mixers[0]).op_type not in TREE_OPERATORS:
+        return None
+    traces, top = lineage.traces[core.input[0]].ravel(), rest.starting_at({core.input[0]: np.dtype(np.float32)})
+    is_float32 = all(given.dtype == "float32" for given in inputs + scores if given.name in rest.tensors_read)
+    only_moves = all(node is core or node.op_type in MOVING or only_reshapes(node) for node in rest.nodes)
+    if not (is_float32 and only_moves and all(node is core or only_reshapes(node) for node in top.nodes)):
+        return None
+    given, example = [Input(name=core.input[0], dtype="float32", columns=[""] * len(traces))], np.ones(1, np.float32)
+    dependence = Dependence(trace_columns(top, given), given, [example] * len(traces))
+    return TreesOnTop(member_ending(top, Preprocessing(dependence, core), dependence), [own.slot for own in traces])
