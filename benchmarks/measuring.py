@@ -27,6 +27,12 @@ def timed(work, seconds=1.0, most=25):
     return (min(times) if len(times) <= 2 else statistics.median(times[1:])), result
 
 
+def best(work):
+    """The shorter of two runs, or the only one if it takes over two seconds, and the result."""
+    seconds, result = once(work)
+    return (min(seconds, once(work)[0]) if seconds < 2 else seconds), result
+
+
 class Caller:
     """Asks over HTTP with `no-cache`, and parses the answer."""
 

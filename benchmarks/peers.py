@@ -7,17 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import daal4py.mb
 import effector
 import numpy as np
 import onnx
 import onnxruntime
 import pandas as pd
 import PyALE
+import treelite
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.inspection import partial_dependence
 from woodelf.pdp import woodelf_fast_pdp
 
 CORES = len(os.sched_getaffinity(0))
 BATCH = 4096
+TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64, "tensor(string)": object}
+THROUGH_TREELITE = GradientBoostingClassifier, GradientBoostingRegressor, RandomForestRegressor
 
 
 class Runtime:
@@ -35,13 +40,16 @@ class Runtime:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         self._threads = ThreadPoolExecutor(CORES)
-        self.table, self._inputs = workload.table, [given.name for given in self._session.get_inputs()]
-        if len(self._inputs) == 1:
-            self._feed = {self._inputs[0]: np.ascontiguousarray(self.table, np.float32)}
-        else:
-            self._feed = {
-                name: self.table[[column]].to_numpy() for name, column in zip(self._inputs, self.table, strict=True)
-            }
+        inputs, self.table = self._session.get_inputs(), workload.table
+        self._inputs, self._categories = [given.name for given in inputs], workload.metadata.get("categories", {})
+        apart = [list(self.table)] if len(inputs) == 1 else [[column] for column in self.table]
+        columns = workload.metadata.get("inputs") or dict(zip(self._inputs, apart, strict=True))
+        self._places = {feature: (name, at) for name, own in columns.items() for at, feature in enumerate(own)}
+        coded = self.table.assign(**{name: self.table[name].map(own.index) for name, own in self._categories.items()})
+        self._feed = {}
+        for given in inputs:
+            matrix = np.ascontiguousarray(coded[columns[given.name]].to_numpy(TYPES[given.type]))
+            self._feed[given.name] = matrix[:, 0] if len(given.shape) == 1 else matrix
 
     def _score(self, feed):
         scores = self._session.run(None, feed)[0]
@@ -63,24 +71,53 @@ class Runtime:
             block = slice(start, min(start + BATCH, count))
             feed = {name: values[block] for name, values in self._feed.items()}
             for feature, value in setting.items():
-                position = self.table.columns.get_loc(feature)
-                name, column = (self._inputs[0], position) if len(feed) == 1 else (self._inputs[position], 0)
+                name, column = self._places[feature]
+                value = self._categories[feature].index(value) if feature in self._categories else value
                 feed[name] = feed[name].copy()
-                feed[name][:, column] = value[block] if isinstance(value, np.ndarray) else value
+                matrix = feed[name].reshape(len(feed[name]), -1)
+                matrix[:, column] = value[block] if isinstance(value, np.ndarray) else value
             return self._score(feed)
 
         jobs = [(setting, start) for setting in settings for start in range(0, count, BATCH)]
         return np.concatenate(list(self._threads.map(run, jobs))).reshape(len(settings), count, -1)
 
 
-def pdp_peers(workload, runtime, feature, grid):
+def one_dal(workload):
+    """oneDAL's predictor of a tree model, from rows to [rows, outputs], or None for any other model."""
+    if isinstance(workload.native, THROUGH_TREELITE):
+        model = daal4py.mb.convert_model(treelite.sklearn.import_model(workload.native))
+    elif workload.upload and workload.onnx and workload.native is not None:
+        model = daal4py.mb.convert_model(workload.native)
+    else:
+        return None
+    if not hasattr(workload.native, "predict_proba"):
+        return lambda rows: model.predict(rows).reshape(len(rows), -1)
+    return lambda rows: model.predict_proba(rows)[:, int(len(workload.native.classes_) == 2) :]
+
+
+def pdp_peers(workload, runtime, dal, feature, grid):
     """Each gives the PDP as [outputs, points], after computing every ICE line."""
+    grid = grid if workload.table[feature].dtype.kind not in "if" else [float(point) for point in grid]
+
+    def own_loop():
+        return np.array([[workload.native.predict(workload.table.assign(**{feature: point})).mean() for point in grid]])
+
+    if runtime is None:
+        return {"the library's own loop": own_loop}
+
+    def dal_loop():
+        rows, means = np.array(workload.table, np.float32, order="C"), []
+        for point in grid:
+            rows[:, workload.table.columns.get_loc(feature)] = point
+            means.append(dal(rows).mean(axis=0, dtype=np.float64))
+        return np.array(means).T
 
     def loop():
         return runtime.predict([{feature: point} for point in grid]).mean(axis=1, dtype=np.float64).T
 
+    is_matrix = "feature_names" in workload.metadata
+
     def scikit_learn():
-        is_matrix = bool(workload.metadata)
         table = workload.table.to_numpy(np.float32) if is_matrix else workload.table
         key = workload.table.columns.get_loc(feature) if is_matrix else feature
         categorical = [key] if isinstance(grid[0], str) else None
@@ -98,7 +135,8 @@ def pdp_peers(workload, runtime, feature, grid):
 
     peers = {"onnxruntime loop": loop} | ({"scikit-learn": scikit_learn} if workload.native is not None else {})
     has_one_output = len(getattr(workload.native, "classes_", "ab")) == 2
-    return peers | ({"effector": by_effector} if workload.metadata and has_one_output else {})
+    peers |= {"oneDAL loop": dal_loop} if dal else {}
+    return peers | ({"effector": by_effector} if is_matrix and has_one_output else {})
 
 
 def ale_peers(workload, runtime, feature, edges):

@@ -1,15 +1,16 @@
 """Predicts a table's rows with some features overridden. Every statistic is built on `sweep` and `predict`."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
 
-from effectd.arrays import Floats, Indices, blocks_of
+from effectd.arrays import Array, Floats, Indices, blocks_of
 from effectd.models.binding import bind_columns
 from effectd.models.bound import BoundFeature, bind_feature
 from effectd.models.encoding import as_columns
 from effectd.models.loaded import LoadedModel
-from effectd.models.manifest import Points
+from effectd.models.manifest import Columns, Points
 from effectd.schemas.requests import Scale
 from effectd.tables.table import Table
 from effectd.tables.variables import without_copying
@@ -19,6 +20,7 @@ Overrides = Mapping[str, Floats]
 
 MOST_BLOCK_ROWS, MOST_BLOCK_VALUES = 16_384, 2_000_000
 BYTES_PER_LEVEL = 300
+FEWEST_SLOTS_KEPT, MOST_BYTES_KEPT = 100, 128 << 20
 
 
 class BoundModel:
@@ -33,11 +35,26 @@ class BoundModel:
             for feature, (name, columns) in zip(features, bound.items(), strict=True)
         }
 
+    @cached_property
+    @np.errstate(invalid="ignore", over="ignore")
+    def encoded(self) -> Array | None:
+        """A wide table as the model takes it, [slots, rows]. Encoding it for each feature would take the most time."""
+        dtype, *others = {given.dtype for given in self.model.manifest.inputs}
+        shape = sum(len(given.columns) for given in self.model.manifest.inputs), self.table.rows
+        is_small = shape[0] * shape[1] * np.dtype(dtype).itemsize <= MOST_BYTES_KEPT
+        if others or dtype == "object" or shape[0] < FEWEST_SLOTS_KEPT or not is_small:
+            return None
+        matrix = np.empty(shape, dtype)
+        for feature in self.features.values():
+            for slot, values in feature.encode(feature.values()).items():
+                matrix[slot] = values
+        return matrix
+
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it holds beyond the model and the mapped table."""
         variables = [feature.variable for feature in self.features.values()]
-        return sum(
+        return (0 if self.encoded is None else self.encoded.nbytes) + sum(
             own.cells.nbytes * own.cells.flags.writeable + len(own.levels or ()) * BYTES_PER_LEVEL for own in variables
         )
 
@@ -47,7 +64,7 @@ class Predictor:
 
     def __init__(self, bound: BoundModel, outputs: tuple[int, ...], scale: Scale) -> None:
         self.features, self.model = bound.features, bound.model
-        self._outputs, self._scale = outputs, scale
+        self._outputs, self._scale, self._encoded = outputs, scale, bound.encoded
 
     def block_rows(self, points: int) -> int:
         """How many rows to predict at once, at this many points each."""
@@ -58,15 +75,16 @@ class Predictor:
     def sweep(self, points: Overrides) -> Callable[[Indices], Floats]:
         """For points that all rows share: a function from rows to their predictions, [outputs, points, rows]."""
         predict = self.model.sweep(self._encode(points), self._outputs, self._scale)
-        return lambda rows: predict(as_columns(self._encode(self._values(rows))))
+        return lambda rows: predict(self._columns(rows))
 
     def predict(self, rows: Indices, own: Overrides | None = None) -> Floats:
         """Predictions, [outputs, variants, rows], for each row's `own` overrides, which are [variants, rows]."""
         own = own or {}
         variants = max(map(len, own.values()), default=1)
-        repeated = {name: np.tile(values, variants) for name, values in self._values(rows).items()}
-        slots = self._encode(repeated | {name: values.ravel() for name, values in own.items()})
-        predictions = self.model.sweep({}, self._outputs, self._scale)(as_columns(slots))
+        columns = self._columns(rows, variants)
+        for slot, values in self._encode({name: values.ravel() for name, values in own.items()}).items():
+            columns[slot] = values
+        predictions = self.model.sweep({}, self._outputs, self._scale)(columns)
         return predictions.reshape(len(self._outputs), variants, len(rows))
 
     def predict_all(self, rows: Indices) -> Floats:
@@ -86,9 +104,12 @@ class Predictor:
 
         return pick
 
-    def _values(self, rows: Indices) -> dict[str, Floats]:
-        taken = without_copying(rows)
-        return {name: feature.values(taken) for name, feature in self.features.items()}
+    def _columns(self, rows: Indices, times: int = 1) -> Columns:
+        """The rows as the model takes them, repeated so many times."""
+        taken = without_copying(rows) if times == 1 else np.tile(rows, times)
+        if self._encoded is not None:
+            return list(self._encoded[:, taken] if isinstance(taken, slice) else self._encoded.take(taken, axis=1))
+        return as_columns(self._encode({name: feature.values(taken) for name, feature in self.features.items()}))
 
     @np.errstate(invalid="ignore", over="ignore")
     def _encode(self, overrides: Overrides) -> Points:

@@ -5,30 +5,35 @@ from functools import cached_property
 
 import numpy as np
 
-from effectd.arrays import Floats, Indices
+from effectd.arrays import Array, Floats, Indices, blocks_of
 from effectd.stats.grids import frequent_levels
 from effectd.stats.moments import ratio
 
 MOST_INDICATORS = 50
 MOST_REGRESSORS = 300
+COLUMNS_AT_ONCE = 256
+RANKS = -1
+"""In place of an indicator's level."""
 
 
 def _ranks(values: Floats) -> Floats:
-    """Ties share their mean rank, and missing values stand in the middle."""
+    """Centred. Ties share their mean rank, and missing values stand in the middle."""
     known = ~np.isnan(values)
     _, positions, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    ranks = np.full(len(values), known.sum() / 2)
-    ranks[known] = (np.cumsum(counts) - counts / 2)[positions]
-    return ranks[None]
+    ranks = np.zeros(len(values))
+    ranks[known] = (np.cumsum(counts) - counts / 2 - known.sum() / 2)[positions]
+    return ranks
 
 
-def _indicators(values: Floats) -> Floats:
+def _codes(values: Floats) -> tuple[Floats, int]:
+    """Each row's position among the most frequent levels, or -1. Also gives how many of those there are."""
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    return np.asarray(levels[frequent_levels(counts, MOST_INDICATORS), None] == values, np.float64)
+    kept = levels[frequent_levels(counts, MOST_INDICATORS)]
+    return np.where(np.isin(values, kept), np.searchsorted(kept, values), -1), len(kept)
 
 
-def _centred(columns: Floats) -> Floats:
-    return np.asarray(columns - columns.mean(axis=1, keepdims=True))
+def _centred(columns: Array) -> Floats:
+    return np.asarray(columns - columns.mean(axis=1, keepdims=True, dtype=np.float64))
 
 
 def _explained_alone(products: Floats, squares: Floats) -> Floats:
@@ -37,12 +42,44 @@ def _explained_alone(products: Floats, squares: Floats) -> Floats:
 
 
 class Design:
+    """A number has one column, of ranks. A category has an indicator for each level, made only while it is needed."""
+
     def __init__(self, features: Mapping[str, tuple[Floats, bool]]) -> None:
         """Takes each feature's values, and whether it is categorical."""
-        blocks = [(_indicators if is_categorical else _ranks)(values) for values, is_categorical in features.values()]
-        self._names, self._columns = list(features), np.concatenate(blocks)
-        self._owners = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
-        self._known = [~np.isnan(values) for values, _ in features.values()]
+        self._names, self._known = list(features), [~np.isnan(values) for values, _ in features.values()]
+        self._values, levels = np.empty((len(features), len(self._known[0])), np.float32), []
+        for row, (values, is_categorical) in zip(self._values, features.values(), strict=True):
+            row[:], count = _codes(values) if is_categorical else (_ranks(values), 0)
+            levels.append(np.arange(count) if is_categorical else np.array([RANKS]))
+        self._levels, self._owners = np.concatenate(levels), np.repeat(np.arange(len(levels)), list(map(len, levels)))
+
+    def _columns(self, chosen: Indices, rows: Indices | None = None) -> Array:
+        owners, levels = self._owners[chosen], self._levels[chosen]
+        columns: Array = self._values[owners] if rows is None else self._values[np.ix_(owners, rows)]
+        columns[levels != RANKS] = columns[levels != RANKS] == levels[levels != RANKS, None]
+        return columns
+
+    def _sums(self, rows: Indices | None = None) -> Floats:
+        """Of each column, and of its squares, over these rows: [2, columns]."""
+        blocks = (self._columns(some, rows) for some in blocks_of(np.arange(len(self._owners)), COLUMNS_AT_ONCE))
+        return np.hstack(
+            [[own.sum(axis=1, dtype=float), np.einsum("cr,cr->c", own, own, dtype=float)] for own in blocks]
+        )
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self._sums()
+
+    def _explained_by_each(self, feature: int) -> Floats:
+        """The sum of squares of the feature's columns that each column explains by itself."""
+        known, own = self._known[feature], np.flatnonzero(self._owners == feature)
+        target = np.zeros((len(known), len(own)), np.float32)
+        target[known] = _centred(self._columns(own)[:, known]).T
+        products = (self._values @ target)[self._owners].astype(np.float64)
+        for some in blocks_of(np.flatnonzero(self._levels != RANKS), COLUMNS_AT_ONCE):
+            products[some] = self._columns(some) @ target
+        sums, squares = self._totals - self._sums(np.flatnonzero(~known))
+        return _explained_alone(products, squares - sums**2 / known.sum())
 
     def explained(self, name: str) -> tuple[float, str]:
         """The adjusted R² of a feature on all others, and the one that explains most of it by itself."""
@@ -50,7 +87,7 @@ class Design:
 
     @cached_property
     def _all_products(self) -> Floats:
-        columns = _centred(self._columns)
+        columns = _centred(self._columns(np.arange(len(self._owners))))
         return columns @ columns.T
 
     def _products(self, feature: int, rows: int) -> tuple[Floats, Indices]:
@@ -59,13 +96,12 @@ class Design:
         has_room = np.count_nonzero(~is_own) <= min(MOST_REGRESSORS, rows - 3)
         if has_room and self._known[feature].all():
             return self._all_products, self._owners
-        columns, owners = _centred(self._columns[:, self._known[feature]]), self._owners
+        kept = np.arange(len(is_own))
         if not has_room:
-            alone = _explained_alone(columns @ columns[is_own].T, (columns**2).sum(axis=1))[~is_own]
-            best = np.flatnonzero(~is_own)[np.argsort(-alone)[: min(MOST_REGRESSORS, max(rows // 20, 1))]]
-            kept = np.union1d(np.flatnonzero(is_own), best)
-            columns, owners = columns[kept], owners[kept]
-        return columns @ columns.T, owners
+            ranked = kept[~is_own][np.argsort(-self._explained_by_each(feature)[~is_own])]
+            kept = np.union1d(kept[is_own], ranked[: min(MOST_REGRESSORS, max(rows // 20, 1))])
+        columns = _centred(self._columns(kept).compress(self._known[feature], axis=1))
+        return columns @ columns.T, self._owners[kept]
 
     def _regress(self, feature: int) -> tuple[float, str]:
         if (rows := int(self._known[feature].sum())) < 5:

@@ -1,5 +1,7 @@
 """Gathers each row's local effects, grows a tree on them, and writes its leaves as rules."""
 
+from itertools import compress
+
 import numpy as np
 
 from effectd.analyses.effects.specs import AleSpec
@@ -107,8 +109,8 @@ def _rule(split: Split, is_left: bool, values: Floats, levels: list[str] | None)
     if missing.all():
         return Rule(split.feature, "is missing")
     if levels is not None:
-        labels = tuple(levels[int(level)] for level in np.unique(values[~missing]))
-        others = tuple(sorted(set(levels) - set(labels), key=levels.index))
+        occurs = np.bincount(values[~missing].astype(np.intp), minlength=len(levels)) > 0
+        labels, others = tuple(compress(levels, occurs)), tuple(compress(levels, ~occurs))
         if 0 < len(others) < len(labels) - 1:
             return Rule(split.feature, "!=" if len(others) == 1 else "not in", others, bool(missing.any()))
         return Rule(split.feature, "==" if len(labels) == 1 else "in", labels, bool(missing.any()))

@@ -23,7 +23,7 @@ onnxruntime.create_and_register_allocator(
     onnxruntime.OrtMemoryInfo(
         "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
     ),
-    onnxruntime.OrtArenaCfg({}),
+    onnxruntime.OrtArenaCfg({"arena_extend_strategy": 1}),
 )
 
 
