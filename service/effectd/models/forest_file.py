@@ -59,7 +59,8 @@ class MappedModel(LoadedModel):
         graph = Graph.of(proto, proto.graph.output[0].name)
         core = next(node for node in graph.nodes if node.op_type in TREE_OPERATORS and not node.attribute)
         example = example_row(self.manifest.description.features)
-        preprocessing = Preprocessing(Dependence(trace_columns(graph, inputs), inputs, example), core)
+        lineage = trace_columns(graph.ending_at(core.input[0]), inputs)
+        preprocessing = Preprocessing(Dependence(lineage, inputs, example), core)
         forest = Forest(nodes, roots, members, targets, weights, base, int(depth[0]))
         self.engine, self._link = TreeEngine(graph, core, preprocessing, forest), self.manifest.graph_link or "identity"
 
