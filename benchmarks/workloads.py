@@ -141,7 +141,8 @@ def isolation_forest(table):
 def from_folder(folder):
     """A case with `model.onnx`, `data.csv` and `case.json`, on rows drawn from its table."""
     case, content = json.loads((folder / "case.json").read_text()), (folder / "model.onnx").read_bytes()
-    table = pd.read_csv(folder / "data.csv").sample(20_000, replace=True, random_state=0, ignore_index=True)
+    table = pd.read_csv(folder / "data.csv")[[name for names in case["inputs"].values() for name in names]]
+    table = table.sample(20_000, replace=True, random_state=0, ignore_index=True)
     # The peer gets a free batch size too, or it would be no match.
     proto = parse_model(content, {})
     freed = graph_of(proto, validate(proto, ModelMetadata(**case["metadata"]), table.shape[1])).serialize()

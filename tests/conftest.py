@@ -14,27 +14,29 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+CASE_FOLDERS = {"zoo_case": "zoo", "slow_case": "slow"}
+
 
 def pytest_addoption(parser):
-    parser.addoption("--shared", type=Path, help="a folder with zoo/, reference/ and tables/, for the extra cases")
+    parser.addoption(
+        "--shared", type=Path, help="a folder with zoo/, slow/, reference/ and tables/, for the extra cases"
+    )
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
 
 
 def pytest_generate_tests(metafunc):
-    if "zoo_case" in metafunc.fixturenames:
-        shared = metafunc.config.getoption("--shared")
-        cases = (
-            sorted((shared / "zoo").iterdir())
-            if shared
-            else [pytest.param(None, marks=pytest.mark.skip("needs --shared"))]
-        )
-        metafunc.parametrize("zoo_case", cases, ids=lambda path: path and path.name)
+    shared = metafunc.config.getoption("--shared")
+    for name, folder in CASE_FOLDERS.items():
+        if name in metafunc.fixturenames:
+            skipped = [pytest.param(None, marks=pytest.mark.skip("needs --shared"))]
+            cases = sorted((shared / folder).iterdir()) if shared else skipped
+            metafunc.parametrize(name, cases, ids=lambda path: path and path.name)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shared", "zoo_case"} & set(item.fixturenames):
+        if {"shared", *CASE_FOLDERS} & set(item.fixturenames):
             item.add_marker("shared")
 
 

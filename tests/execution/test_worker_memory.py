@@ -71,6 +71,9 @@ def test_seeds_on_many_categorical_columns_keep_little(alone):
     for seed in range(13):
         (warning,) = alone.effect(pair, feature="c0", sample_size=4500, seed=seed)["warnings"]
         assert "'c1'" in warning["detail"]
+    effect = alone.effect(pair, feature="c2", sample_size="all", center="none")
+    others = table.drop(columns="c2").sum(axis=1).mean()
+    np.testing.assert_allclose(effect["values"], others + np.array(effect["grid"], float), rtol=1e-6)
     assert megabytes(worker, "VmData") - before < 150
 
 

@@ -68,7 +68,7 @@ CASES = [
     (MLPClassifier((16,), max_iter=30), "three", "dense"),
     (MLPRegressor(hidden_layer_sizes=(8, 8, 8), activation="tanh", max_iter=30), "number", "dense"),
     (OneVsRestClassifier(LogisticRegression()), "three", "dense"),
-    (make_pipeline(PolynomialFeatures(), LinearRegression()), "number", "onnxruntime"),
+    (make_pipeline(PolynomialFeatures(), LinearRegression()), "number", "dense"),
     (SVR(), "number", "svm"),
     (SVR(kernel="poly"), "number", "onnxruntime"),
     (KNeighborsClassifier(), "three text", "neighbours"),

@@ -22,22 +22,34 @@ def load(service, folder, table=None):
 
 
 def test_curves_equal_brute_force(service, zoo_case):
-    case, pair = load(service, zoo_case)
-    table = pd.read_csv(zoo_case / "data.csv", sep=case["delimiter"])
+    described = assert_curves_equal_brute_force(service, zoo_case)
+    assert described["engine"] != "onnxruntime", described["engine_reason"]
+
+
+def test_curves_of_other_kinds_of_model_equal_brute_force(service, slow_case):
+    described = assert_curves_equal_brute_force(service, slow_case, every_feature=True)
+    assert (described["engine"] == "onnxruntime") == ("transformer" in slow_case.name), described["engine_reason"]
+
+
+def assert_curves_equal_brute_force(service, folder, every_feature=False):
+    case, pair = load(service, folder)
+    table = pd.read_csv(folder / "data.csv", sep=case["delimiter"])
     score = oracle.Scorer(
-        str(zoo_case / "model.onnx"),
+        str(folder / "model.onnx"),
         case["inputs"],
         case["output"],
         case["metadata"].get("categories"),
         case.get("fixed_batch"),
     )
+    # An input that is shaped [rows] takes a column, not a list of one.
+    score.inputs |= {own.name: case["inputs"][own.name][0] for own in score.session.get_inputs() if len(own.shape) == 1}
     described = service.http.get(f"/v1/models/{pair['model']}").json()
-    assert described["engine"] != "onnxruntime", described["engine_reason"]
     assert described["outputs"] == [str(label) for label in case["classes"] or described["outputs"]]
-    tolerance = 3e-6 * np.abs(score(table)).max() * (10 if zoo_case.name == "skl_logreg_zipmap" else 1)
+    tolerance = 3e-6 * np.abs(score(table)).max() * (10 if folder.name == "skl_logreg_zipmap" else 1)
     dtype = np.float64 if np.float64 in score.types.values() else np.float32
 
-    for feature in filter(None, [case["numeric_feature"], case["categorical_feature"]]):
+    named = filter(None, [case["numeric_feature"], case["categorical_feature"]])
+    for feature in [own["name"] for own in described["features"]] if every_feature else named:
         effects = service.effects(
             pair, feature=feature, method=["ice", "ale"], output=described["outputs"], grid_size=16
         )
@@ -73,6 +85,7 @@ def test_curves_equal_brute_force(service, zoo_case):
                 oracle.assert_matches(
                     effect, oracle.ale(predict, table.dropna(subset=feature), feature, grid, dtype), tolerance
                 )
+    return described
 
 
 def test_checks_catch_the_defective_exports(service, zoo_case):

@@ -32,7 +32,7 @@ def write_forest_file(file: BinaryIO, manifest: Manifest, engine: TreeEngine) ->
     graph = engine.graph.with_nodes([helper.make_node(core.op_type, core.input, core.output, domain=core.domain)])
     texts = [BUILD.encode(), manifest.model_dump_json().encode(), graph.serialize()]
     for part in [*(np.frombuffer(text, np.uint8) for text in texts), *engine.forest]:
-        np.save(file, np.atleast_1d(part), allow_pickle=False)
+        np.save(file, np.asarray(part).ravel(), allow_pickle=False)
         file.write(bytes(-file.tell() % ALIGNMENT))
 
 

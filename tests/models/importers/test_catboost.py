@@ -146,7 +146,7 @@ def test_combinations_of_every_kind_are_served(service):
         part["combination_element"] for own in json.loads(content)["features_info"]["ctrs"] for part in own["elements"]
     }
     assert elements == {"cat_feature_value", "cat_feature_exact_value", "float_feature"}
-    assert_served(service, content, rows, predict(model, rows), engine="onnxruntime")
+    assert_served(service, content, rows, predict(model, rows))
 
 
 def test_levels_and_single_statistics_reach_the_symmetric_kernel(service):

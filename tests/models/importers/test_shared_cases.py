@@ -21,7 +21,7 @@ def test_predictions_and_curves_are_the_librarys(service, shared, name):
     described = service.http.get(f"/v1/models/{model}").json()
     outputs = described["outputs"]
     assert len(outputs) == case["outputs"]
-    assert described["engine"] == "trees" or "combinations" in name, described["engine_reason"]
+    assert described["engine"] == "trees", described["engine_reason"]
 
     table = pd.read_csv(folder / "data.csv", dtype=str, keep_default_na=False)
     scores = pd.DataFrame(case["predictions"]).add_prefix("expected_")

@@ -55,12 +55,14 @@ class DenseEngine:
 
         def score(columns: Columns) -> Floats:
             by_row = self._rows(columns, points, varying, 0).astype(dtype, copy=False) @ weights
-            if joint is None and self._after_first.is_empty:
-                return np.asarray(np.add(np.ascontiguousarray(by_row.T)[:, None, :], by_point.T[:, :, None], order="C"))
             by_group, groups = [by_row], np.zeros(len(by_point), np.intp)
             if joint is not None:
                 by_group = [by_row + own.astype(dtype).dot(weights[joint[0]]) for own in joint[1].on_rows(columns)]
                 groups = joint[1].groups
+            if self._after_first.is_empty:
+                sums = np.ascontiguousarray(np.transpose(by_group, (2, 0, 1)))
+                sums = sums if joint is None else sums.take(groups, axis=1)
+                return np.asarray(np.add(sums, by_point.T[:, :, None], order="C"))
             scores = [
                 self._after_first.on_matrices(by_group[at] + own) for at, own in zip(groups, by_point, strict=True)
             ]

@@ -81,7 +81,10 @@ def _fold(graph: Graph, layer: Layer, node: NodeProto) -> Layer | None:
             return None
         return Layer(layer.weights * times, layer.bias * times + plus, node.output[0])
     others = [name for name in node.input if name != layer.output]
-    values = _per_unit(graph.constant(others[0]), len(layer.bias)) if len(others) == 1 else None
+    constant = graph.constant(others[0]) if len(others) == 1 else None
+    # A product may make several units of one, as when a logit becomes the scores of two classes.
+    is_spread = node.op_type == "Mul" and len(layer.bias) == 1
+    values = _per_unit(constant, constant.size if constant is not None and is_spread else len(layer.bias))
     if values is not None and node.op_type == "Add":
         return Layer(layer.weights, layer.bias + values, node.output[0])
     if values is not None and node.op_type == "Mul":

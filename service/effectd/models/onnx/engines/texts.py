@@ -33,7 +33,7 @@ class TextEncoder:
         # Only labels that occur, as the model may refuse others.
         occurs = np.zeros(len(texts.labels), bool)
         occurs[texts.positions] = True
-        return np.take(self._encode(texts.labels[occurs]), (np.cumsum(occurs) - 1)[texts.positions], axis=0)
+        return np.asarray(self._encode(texts.labels[occurs]).take((np.cumsum(occurs) - 1)[texts.positions], axis=0))
 
 
 def text_encoders(lineage: Lineage, end: str, inputs: list[Input], example: Columns) -> dict[str, TextEncoder]:

@@ -48,7 +48,7 @@ def _read_term(graph: Graph, term: str, number: int) -> tuple[str, dict[str, Arr
     if not (is_plain and is_single and has_one_vote_a_leaf and weights.dtype == found["nodes_values"].dtype == "f4"):
         raise Unsupported("it is no plain tree")
     values = Session(tail).tensors({tree.output[0]: weights[:, None]})[term]
-    if (values.shape, values.dtype) != ((len(weights), 1), np.float32):
+    if values.shape != (len(weights), 1) or values.dtype != np.float32:
         raise Unsupported("it gives no score")
     source, columns = _before_selection(graph, tree.input[0], attribute(tree, "nodes_featureids"))
     return source, found | {
