@@ -41,8 +41,6 @@ def assert_curves_equal_brute_force(service, folder, every_feature=False):
         case["metadata"].get("categories"),
         case.get("fixed_batch"),
     )
-    # An input that is shaped [rows] takes a column, not a list of one.
-    score.inputs |= {own.name: case["inputs"][own.name][0] for own in score.session.get_inputs() if len(own.shape) == 1}
     described = service.http.get(f"/v1/models/{pair['model']}").json()
     assert described["outputs"] == [str(label) for label in case["classes"] or described["outputs"]]
     tolerance = 3e-6 * np.abs(score(table)).max() * (10 if folder.name == "skl_logreg_zipmap" else 1)
