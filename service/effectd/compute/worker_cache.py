@@ -1,5 +1,6 @@
 """What a worker keeps between tasks: models, tables and prepared work. It never keeps a result."""
 
+import ctypes
 import gc
 import threading
 import time
@@ -62,12 +63,12 @@ class WorkerCache:
         if entry_ids:
             self._derived.clear()
             self._aggregators.clear()
-            gc.collect()
+            release_memory()
 
     def clear(self) -> None:
         for cache in self._models, self._derived, self._aggregators:
             cache.clear()
-        release_arena()
+        release_memory()
 
     def aggregator(self, run: str, prepare: Callable[[], T]) -> T:
         """What `prepare` gave for an earlier shard of the same pass, if this worker had one."""
@@ -135,6 +136,14 @@ class WorkerCache:
             return Selection(models, spec, excluded, self.settings)
 
         return _kept(self._derived, (spec, excluded), select, lambda selection: selection.nbytes)
+
+
+def release_memory() -> None:
+    """Gives the system back what is no longer in use. Parsing a large forest leaves ten times its size in the heap."""
+    gc.collect()
+    release_arena()
+    with suppress(AttributeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _kept(cache: ByteCache[Any], key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:

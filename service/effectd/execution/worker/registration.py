@@ -14,7 +14,7 @@ from effectd.compute.model_files import store_forest
 from effectd.compute.runner import Handlers
 from effectd.compute.selection import Selection
 from effectd.compute.skipping import SkipReason
-from effectd.compute.worker_cache import WorkerCache
+from effectd.compute.worker_cache import WorkerCache, release_memory
 from effectd.errors import Code, EffectdError, quoted
 from effectd.execution.tasks import ConvertDataset, DescribeFeatures, LoadModel, Sample, ValidateModel
 from effectd.messages import ModelSpec, RowSpec
@@ -44,6 +44,13 @@ SCRATCH_PREFIX = "effectd-table-"
 
 def validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
     """Parses and tries an uploaded model, and gives its manifest. A library's own file is stored as ONNX too."""
+    try:
+        return _validate_model(cache, task)
+    finally:
+        release_memory()
+
+
+def _validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
     imported = import_model(cache.read_blob(task.upload), task.metadata)
     try:
         model = parse_model(imported.onnx, {name: cache.read_blob(key) for name, key in task.external_data.items()})
