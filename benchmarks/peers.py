@@ -143,7 +143,7 @@ def ale_peers(workload, runtime, feature, edges):
     """Each gives the uncentred curve. PyALE places its own edges, so it is only timed."""
 
     def loop():
-        points = np.array(edges)
+        points = np.array(edges, np.float32)
         bins = np.maximum(np.searchsorted(points, workload.table[feature].to_numpy(np.float32)), 1)
         low, high = runtime.predict([{feature: points[bins - 1]}, {feature: points[bins]}])[:, :, 0]
         return np.cumsum(np.bincount(bins, high - low) / np.maximum(np.bincount(bins), 1))[None]
