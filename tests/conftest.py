@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"shared", *CASE_FOLDERS} & set(item.fixturenames):
             item.add_marker("shared")
+        if "contained" in item.fixturenames:
+            item.add_marker("namespaces")
 
 
 @pytest.hookimpl(wrapper=True)

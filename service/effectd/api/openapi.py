@@ -29,7 +29,7 @@ def _reference(name: str) -> Json:
     return {"$ref": REFERENCE.format(model=name)}
 
 
-def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
+def answers(analyses: list[Analysis[Any, Any]], is_conditional: bool = True) -> dict[int | str, Json]:
     """The `responses` of a route that gives the result of one of these analyses."""
     records = {"type": "array", "items": {"type": "object"}, "description": "With `format=rows`."}
     chart = {"type": "object", "required": ["$schema"], "description": "With `format=vega-lite`."}
@@ -44,17 +44,18 @@ def answers(analyses: list[Analysis[Any, Any]]) -> dict[int | str, Json]:
             "content": content | {"application/json": {"schema": {"anyOf": [*results, records, chart]}}},
         },
         202: {"model": Job, "description": "With `Prefer: respond-async`: the job, whose address is in `Location`."},
-        304: {"description": "The `ETag` still holds."},
+        **({304: {"description": "The `ETag` still holds."}} if is_conditional else {}),
     }
 
 
-def document(app: FastAPI) -> Json:
+def document(app: FastAPI, path_prefix: str = "") -> Json:
     """The OpenAPI document, with the results' schemas, the keys and the shape of errors added."""
     spec = get_openapi(
         title=app.title,
         version=app.version,
         description=app.description,
         routes=app.routes,
+        servers=[{"url": path_prefix}] if path_prefix else None,
         separate_input_output_schemas=False,
     )
     models: list[Any] = [Problem, *(analysis.result_type for analysis in ANALYSES.values())]
