@@ -2,21 +2,18 @@
 
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import FileResponse
-from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from effectd.api import analysis_routes, openapi, operations_routes, registry_routes
 from effectd.api.guards import Guards
 from effectd.api.observing import Observer
+from effectd.api.page_routes import add_page
 from effectd.api.problems import METHODS, install_handlers
 from effectd.execution.service import Service
 
-STATIC = Path(__file__).parent / "static"
 DESCRIPTION = (
     "Shows how a model's predictions depend on a feature, and how much rows disagree. "
     "Register a model and a dataset, then name both in an analysis."
@@ -37,9 +34,7 @@ def create_app(service: Service) -> ASGIApp:
     app.state.service = service
     for routes in analysis_routes, registry_routes, operations_routes:
         app.include_router(routes.router)
-    for path, page in ("/", "index.html"), ("/docs", "docs.html"):
-        app.add_route(path, lambda _, page=page: FileResponse(STATIC / page), include_in_schema=False)  # type: ignore[misc]
-    app.mount("/static", StaticFiles(directory=STATIC))
+    add_page(app)
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     install_handlers(app)
 

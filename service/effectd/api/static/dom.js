@@ -2,42 +2,58 @@
 
 export const byId = (id) => document.getElementById(id);
 
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.flat().filter((child) => child || child === 0));
+  made.append(...present(children));
   return made;
 }
 
-/** Each choice is a value, or [value, label]. */
-export function fillSelect(select, choices, chosen) {
-  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  select.replaceChildren(...pairs.map(([value, label]) => new Option(label, value, false, value === chosen)));
+/** Replaces what `target` holds. The keyboard's focus passes to the new element with the same id. */
+export function fill(target, ...children) {
+  const focused = target.contains(document.activeElement) && document.activeElement.id;
+  target.replaceChildren(...present(children));
+  if (focused) byId(focused)?.focus({ preventScroll: true });
 }
 
-/** The API's messages mark parameters with backticks. */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+export const say = (...children) => element("p", {}, children);
 
-export const problem = (error) => element("p", { className: "problem", role: "alert" }, prose(error.message));
+export const hint = (...children) => element("p", { className: "hint" }, children);
 
-export const short = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumSignificantDigits: 3 });
+export const button = (text, onclick, properties) =>
+  element("button", { type: "button", onclick, ...properties }, text);
 
-export const percent = (share) => `${Math.round(100 * share)}%`;
+/** A name that may wrap after `_` and `.`, so that it need not break in mid-word. */
+export const wrappable = (name) => name.split(/(?<=[_.])(?=\D)/).map((part) => [part, element("wbr")]);
 
-/** Shows progress in `target`, then what `build` gives or its error. A later call for the same target wins. */
-export async function load(target, build) {
-  const bar = element("progress", { max: 1, ariaLabel: "Progress" });
-  const work = { progress: (share) => (bar.value = share), isStale: () => target.work !== work };
-  target.work = work;
-  target.ariaBusy = "true";
-  const timer = setTimeout(() => work.isStale() || target.replaceChildren(element("p", { className: "hint" }, "Working… ", bar)), 200);
-  let content;
-  try {
-    content = await build(work);
-  } catch (error) {
-    content = problem(error);
-  }
-  clearTimeout(timer);
-  if (work.isStale()) return;
-  target.replaceChildren(...[content].flat().filter(Boolean));
-  target.ariaBusy = "false";
+/** A drop-down's options. Each choice is a value, or [value, label]. A `chosen` value that is not listed is added. */
+export function options(choices, chosen = "") {
+  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
+  if (!pairs.some(([value]) => value === chosen)) pairs.push([chosen, chosen]);
+  return pairs.map(([value, label]) => new Option(label, value, false, value === chosen));
+}
+
+/** A table whose rows start with their name. On a phone each row is a block, and its cells show their headings. */
+export function table(headings, rows) {
+  const cell = (content, index) => {
+    const made = index ? element("td", {}, content) : element("th", { scope: "row" }, content);
+    made.dataset.heading = headings[index];
+    return made;
+  };
+  const head = headings.map((heading) => element("th", { scope: "col" }, heading));
+  const body = rows.map((row) => element("tr", {}, row.map(cell)));
+  return element("table", {}, element("thead", {}, element("tr", {}, head)), element("tbody", {}, body));
+}
+
+/** Asks a question in a dialog. Gives whether the user chose the `action`. */
+export function confirmed(question, action) {
+  const dialog = byId("confirm");
+  byId("confirm-question").textContent = question;
+  byId("confirm-action").textContent = action;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => resolve(dialog.returnValue === "yes");
+  });
 }

@@ -1,51 +1,61 @@
-// Charts, as the service draws them, each with its API call and downloads.
+// An analysis as a figure: its live panels, its downloads and its API call.
 
-import { address, analyse, hasKey } from "./api.js";
-import { element, problem, prose } from "./dom.js";
+import { analyse, request, result } from "./api.js";
+import { panelElement } from "./charts.js";
+import { button, element } from "./dom.js";
+import { currentKey } from "./keys.js";
+import { load } from "./loading.js";
 
-const SMALLEST_SCALE = 0.7;
+const FORMATS = ["png", "svg", "csv", "xlsx"];
 
-async function download(route, parameters, format) {
-  const blob = await (await analyse(route, { ...parameters, format })).blob();
-  const link = element("a", { href: URL.createObjectURL(blob), download: `${route}.${format}` });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+/** The name in a `Content-Disposition` header, if it has one. */
+function fileName(disposition) {
+  const encoded = disposition?.match(/filename\*=utf-8''([^;]+)/i);
+  return encoded ? decodeURIComponent(encoded[1]) : disposition?.match(/filename="?([^";]+)/i)?.[1];
 }
 
-export function takeAway(route, parameters) {
-  // The query is percent-encoded, so it holds no quote that could end the shell's.
-  const call = `curl ${hasKey() ? '-H "Authorization: Bearer $EFFECTD_KEY" ' : ""}'${new URL(address(route, parameters), location)}'`;
-  const footer = element("div", { className: "take-away" });
-  const buttons = ["png", "svg", "csv"].map((format) => {
-    const onclick = () => download(route, parameters, format).catch((error) => footer.append(problem(error)));
-    return element("button", { type: "button", ariaLabel: `Download ${format.toUpperCase()}`, onclick }, format.toUpperCase());
-  });
-  footer.append(...buttons, element("details", {}, element("summary", {}, "API call"), element("pre", {}, call)));
-  return footer;
+/** A button that saves an analysis as a file. `status` shows its progress, or its error. */
+export function downloadButton(text, route, parameters, status) {
+  const save = async (work) => {
+    const response = await analyse(route, parameters, work);
+    const words = [parameters.model, route, parameters.feature ?? []].flat();
+    const name = fileName(response.headers.get("Content-Disposition")) ?? `${words.join("-")}.${parameters.format}`;
+    const link = element("a", { href: URL.createObjectURL(await response.blob()), download: name });
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  };
+  const onclick = () => status.ariaBusy === "true" || load(status, save);
+  return button(text, onclick, { ariaLabel: `Download ${text}` });
 }
 
-/** The result, and its chart as an element. */
-export async function figure(route, parameters, work) {
-  const result = await (await analyse(route, parameters, work)).json();
-  const text = await (await analyse(route, { ...parameters, format: "svg" }, work)).text();
-  const svg = document.adoptNode(new DOMParser().parseFromString(text, "image/svg+xml").documentElement);
-  for (const mark of svg.querySelectorAll(".role-mark [aria-label]")) {
-    const tooltip = document.createElementNS(svg.namespaceURI, "title");
-    tooltip.textContent = mark.getAttribute("aria-label");
-    mark.append(tooltip);
-  }
-  // A wide chart scrolls before it shrinks too far to read.
-  svg.style.minWidth = `${SMALLEST_SCALE * svg.getAttribute("width")}px`;
-  const frame = element("div", { className: "chart", tabIndex: 0 }, svg);
-  return [result, element("figure", {}, frame, takeAway(route, parameters))];
+export function apiCall(route, parameters) {
+  const { path, body } = request(route, parameters);
+  const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+  const key = currentKey() && '-H "Authorization: Bearer $EFFECTD_KEY"';
+  const words = ["curl", key, quoted(new URL(path, location).href), body && `-d ${quoted(body)}`];
+  return element(
+    "details",
+    {},
+    element("summary", {}, "API call"),
+    element("pre", {}, words.filter(Boolean).join(" ")),
+  );
 }
 
-const PLAIN_WORDS = {
-  sparse_data: "Part of a curve rests on under 10 rows, so it may be noisy there.",
-  average_hides_effect: "Rows respond in opposite directions, so the average curve hides much of the effect. Open “Why rows disagree”.",
-};
-
-export function warnings(entries) {
-  const texts = entries.flatMap((entry) => entry.warnings).map((warning) => PLAIN_WORDS[warning.code] ?? warning.detail);
-  return [...new Set(texts)].map((text) => element("p", { className: "warning" }, prose(text)));
+export function downloads(route, parameters) {
+  const status = element("div", { role: "status" });
+  const save = (format) => downloadButton(format.toUpperCase(), route, { ...parameters, format }, status);
+  return element("div", { className: "downloads" }, FORMATS.map(save), apiCall(route, parameters), status);
 }
+
+/** An analysis's chart. `headings` replace its panels' titles, and `from` is the first panel to show. */
+export async function figure(route, parameters, work, { headings = [], from = 0 } = {}) {
+  const { concat, config } = await result(route, { ...parameters, format: "vega-lite" }, work);
+  const panels = concat.slice(from).map((panel, index) => panelElement(panel, config, headings[index]));
+  return element("figure", {}, element("div", { className: "panels" }, panels), downloads(route, parameters));
+}
+
+/** An analysis's result, and its figure. The service computes them once. */
+export const withFigure = (route, parameters, work, options) =>
+  Promise.all([result(route, parameters, work), figure(route, parameters, work, options)]);
+
+export const sideBySide = (...figures) => element("div", { className: "side-by-side" }, figures);

@@ -1,129 +1,124 @@
-// The page. All that it shows follows from the URL's query.
+// The page. All that it shows follows from the query of its address.
 
-import { analyse, listAll } from "./api.js";
-import { byId, element, fillSelect, load, short } from "./dom.js";
-import { takeAway } from "./figures.js";
-import { offerColumns, watchUploads } from "./upload.js";
-import { VIEWS, common } from "./views.js";
+import { result } from "./api.js";
+import { sharedControls } from "./controls.js";
+import { byId, fill, options, say } from "./dom.js";
+import { choices, entries, find, KINDS, refresh } from "./entries.js";
+import { watchKeyButtons } from "./keys.js";
+import { load } from "./loading.js";
+import { showRanking } from "./ranking.js";
+import { showRegistry } from "./registry.js";
+import { common, go, link, readState, settle, switchTo } from "./state.js";
+import { buildUploadForm, offerColumns } from "./upload.js";
+import { VIEWS } from "./views/index.js";
 
-const SETTINGS = ["output", "center", "group_by", "other", "method", "sample_size"];
-const FORGOTTEN = { feature: "", output: "", group_by: "", other: "" };
-const MOST_GROUPS = 30;
-const uploaded = {};
-let registry = null;
-let ranked = { key: "" };
+/** The summary that the ranking shows, with the `ids` and the `key` that it was made for. */
+let ranked = {};
 
-const readState = () => Object.fromEntries(new URLSearchParams(location.search));
-const urlWith = (changes) => `?${new URLSearchParams(Object.entries({ ...readState(), ...changes }).filter(([, value]) => value))}`;
+const chosenEntries = (state) => Promise.all(KINDS.map((kind) => find(kind, state[kind])));
+const idsOf = (chosen) => chosen.map((entry) => entry?.id).join();
 
-function go(changes) {
-  history.pushState(null, "", urlWith(changes));
-  return show();
+function showOnly(...shown) {
+  for (const id of ["registry", "settings", "work"]) byId(id).hidden = !shown.includes(id);
 }
 
-function link(id, changes, isCurrent, ...children) {
-  const onclick = (event) => {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    // Links are made anew for each state, so focus is put back by hand.
-    go(changes).then(() => byId("feature" in changes ? "feature-title" : id).focus());
-  };
-  return element("a", { id, href: urlWith(changes), ariaCurrent: isCurrent ? "page" : null, onclick }, ...children);
+function showHeader(state, isRegistry) {
+  for (const kind of KINDS) fill(byId(kind), options([["", "Choose…"], ...choices(kind, state[kind])], state[kind]));
+  const place = (id, text, view, isCurrent) => link({ view }, { id, ariaCurrent: isCurrent ? "page" : null }, text);
+  fill(
+    byId("places"),
+    place("to-explore", "Explore", isRegistry ? "" : state.view, !isRegistry),
+    place("to-registry", "Models and datasets", "registry", isRegistry),
+  );
 }
 
-function toggleUpload(isOpen) {
-  byId("upload").hidden = !isOpen;
-  byId("toggle-upload").ariaExpanded = String(isOpen);
+function showView(context) {
+  const { state, summary, features } = context;
+  const view = Object.hasOwn(VIEWS, state.view) ? VIEWS[state.view] : VIEWS.effect;
+  const tab = ([name, own]) =>
+    link({ view: name }, { id: `tab-${name}`, ariaCurrent: own === view ? "page" : null }, own.title);
+  showRanking(summary, state);
+  fill(byId("tabs"), Object.entries(VIEWS).map(tab));
+  fill(byId("feature"), options(features, state.feature));
+  fill(byId("controls"), view.controls(context));
+  document.title = `${state.feature} · ${view.title} · effectd`;
+  load(byId("view"), (work) => view.build(context, work));
 }
 
-/** Fills the drop-down of models or datasets, and gives the chosen entry. */
-function choose(kind, state) {
-  const entries = registry[kind];
-  const references = entries.flatMap((entry) => (entry.names.length ? entry.names : [entry.id])).sort();
-  state[kind] ||= references.length === 1 && !readState().model && !readState().dataset ? references[0] : "";
-  fillSelect(byId(kind), [["", "Choose…"], ...new Set([...references, state[kind]].filter(Boolean))], state[kind]);
-  return entries.find((entry) => entry.id === state[kind] || entry.names.includes(state[kind]));
-}
-
-function showRanking(rows, state) {
-  const longest = Math.max(...rows.flatMap((row) => [row.importance, row.heterogeneity.score])) || 1;
-  const bar = (kind, value) => {
-    const made = element("span", { className: `bar ${kind}`, title: short(value) });
-    made.style.width = `${(100 * value) / longest}%`;
-    return made;
-  };
-  const items = rows.map((row, index) => {
-    const numbers = element("span", { className: "hint" }, `${short(row.importance)} · ${short(row.heterogeneity.score)}`);
-    const heading = element("span", { className: "line" }, element("span", { className: "name" }, row.feature), numbers);
-    const bars = [bar("importance", row.importance), bar("score", row.heterogeneity.score)];
-    return element("li", {}, link(`feature-${index}`, { feature: row.feature, other: "" }, row.feature === state.feature, heading, ...bars));
-  });
-  byId("ranking").replaceChildren(element("ol", {}, items), takeAway("summary", common(state)));
-}
-
-function showControls(state, view, model, dataset, features) {
-  const groupable = dataset.columns.filter((column) => column.kind === "number" || column.distinct <= MOST_GROUPS);
-  const choices = {
-    output: model.outputs,
-    center: [["", "Default"], ["none", "None"], ["start", "Start at 0"], ["mean", "Mean at 0"]],
-    group_by: [["", "Nothing"], ...groupable.map((column) => column.name)],
-    other: [["", "Strongest partner"], ...features.filter((name) => name !== state.feature)],
-    method: [["", "PDP"], ["ale", "ALE"]],
-    sample_size: [["", "Up to 10,000"], ["1000", "Up to 1,000"], ["all", "All"]],
-  };
-  const shown = [...view.controls, model.outputs.length > 1 && "output", dataset.rows > 1000 && "sample_size"];
-  for (const name of SETTINGS) {
-    fillSelect(byId(name), choices[name], state[name] ?? "");
-    byId(name).parentElement.hidden = !shown.includes(name);
+async function explore(state, [model, dataset], work) {
+  if (model.outputs.length > 1) state.output ||= model.outputs[model.classifier && model.outputs.length === 2 ? 1 : 0];
+  fill(byId("shared-controls"), sharedControls({ state, model, dataset }));
+  byId("settings-count").textContent = state.filter.length ? `(filtered: ${state.filter.join(", ")})` : "";
+  const ids = idsOf([model, dataset]);
+  const key = JSON.stringify([ids, common(state)]);
+  if (key !== ranked.key) {
+    // Results for a replaced file, or for settings that are now refused, must not pass for these.
+    const hideResults = () => {
+      showOnly("settings");
+      fill(byId("view"));
+    };
+    if (ids !== ranked.ids || byId("work").hidden) hideResults();
+    const { features } = await result("summary", common(state), work).catch((error) => {
+      if (!work.isStale()) hideResults();
+      throw error;
+    });
+    if (work.isStale()) return;
+    ranked = { ids, key, summary: features };
   }
-  byId("tabs").replaceChildren(...Object.entries(VIEWS).map(([name, own]) => link(`tab-${name}`, { view: name }, own === view, own.title)));
-  byId("feature-title").textContent = state.feature;
-  document.title = `${state.feature} · effectd`;
+  const features = ranked.summary.map((row) => row.feature);
+  if (!features.includes(state.feature)) state.feature = features[0];
+  settle({ feature: state.feature });
+  showOnly("settings", "work");
+  showView({ state, model, dataset, features, summary: ranked.summary });
 }
 
-function show() {
-  return load(byId("notice"), async (work) => {
-    const state = readState();
-    if (!registry) {
-      const [model, dataset] = await Promise.all([listAll("models"), listAll("datasets")]);
-      registry = { model, dataset };
-    }
-    const [model, dataset] = [choose("model", state), choose("dataset", state)];
-    offerColumns(dataset?.columns.map((column) => column.name) ?? []);
-    if (!registry.model.length || !registry.dataset.length) toggleUpload(true);
-    if (model?.outputs.length > 1) state.output ||= model.outputs[model.classifier && model.outputs.length === 2 ? 1 : 0];
-
-    const key = JSON.stringify([model?.id, dataset?.id, common(state)]);
-    if (key !== ranked.key) {
-      byId("work").hidden = byId("work").hidden || ranked.pair !== `${model?.id} ${dataset?.id}`;
-      ranked = { key: "" };
-      if (!state.model || !state.dataset) return element("p", {}, `Choose or upload ${state.model ? "a dataset" : state.dataset ? "a model" : "a model and a dataset"}, to see how predictions depend on each feature.`);
-      const { features } = await (await analyse("summary", common(state), work)).json();
-      if (work.isStale()) return [];
-      ranked = { key, features, pair: `${model?.id} ${dataset?.id}` };
-    }
-    if (!model || !dataset) throw new Error("The registry has changed. Reload the page.");
-    state.feature ||= ranked.features[0].feature;
-    history.replaceState(null, "", urlWith({ model: state.model, dataset: state.dataset, feature: state.feature }));
-    const view = Object.hasOwn(VIEWS, state.view) ? VIEWS[state.view] : VIEWS.effect;
-    showRanking(ranked.features, state);
-    showControls(state, view, model, dataset, ranked.features.map((row) => row.feature));
-    byId("work").hidden = false;
-    load(byId("view"), (own) => view.build(state, own));
-    return [];
-  });
+/** What a bare address opens: the oldest model and dataset that share a name, or else each kind's only one. */
+function firstChoice() {
+  const names = (kind) => entries[kind].flatMap((entry) => entry.names).reverse();
+  const shared = names("model").find((name) => names("dataset").includes(name));
+  return Object.fromEntries(KINDS.map((kind) => [kind, shared ?? (names(kind).length === 1 && names(kind)[0])]));
 }
 
-for (const name of SETTINGS) byId(name).onchange = ({ target }) => go({ [name]: target.value });
-for (const name of ["model", "dataset"]) byId(name).onchange = ({ target }) => go({ ...FORGOTTEN, [name]: target.value });
-byId("toggle-upload").onclick = () => toggleUpload(byId("upload").hidden);
-watchUploads(async (kind, name) => {
-  registry = null;
-  // A model from before this visit is unlikely to fit a new dataset.
-  uploaded[kind] = name;
-  const dataset = uploaded.dataset ?? byId("dataset").value;
-  await go({ ...FORGOTTEN, model: uploaded.model, dataset });
-  if (kind === "model" && !byId("work").hidden) toggleUpload(false);
-});
+async function build(work) {
+  const chosen = await chosenEntries(readState());
+  const isListed = (kind, index) =>
+    entries[kind].some((entry) => entry.id === chosen[index]?.id && `${entry.names}` === `${chosen[index].names}`);
+  if (readState().view === "registry" || !KINDS.every(isListed)) await Promise.all(KINDS.map(refresh));
+  if (work.isStale()) return;
+  if (!location.search && Object.values(firstChoice()).some(Boolean)) {
+    settle(firstChoice());
+    return build(work);
+  }
+
+  const state = readState();
+  const isRegistry = state.view === "registry" || !chosen.every(Boolean);
+  showHeader(state, isRegistry);
+  if (!isRegistry) return explore(state, chosen, work);
+
+  showOnly("registry");
+  showRegistry(state);
+  offerColumns(chosen[1]);
+  document.title = "effectd";
+  const absent = KINDS.filter((_, index) => !chosen[index]);
+  const lost = absent.find((kind) => state[kind]);
+  if (lost) throw new Error(`There is no ${lost} “${state[lost]}”. Choose or upload one.`);
+  return absent.length > 0 && say(`Choose or upload a ${absent.join(" and a ")}, to see what drives the predictions.`);
+}
+
+const show = () => load(byId("notice"), build);
+
+for (const kind of KINDS) {
+  byId(kind).onchange = ({ target }) => go(switchTo(kind, target.value));
+  buildUploadForm(kind);
+}
+byId("feature").onchange = ({ target }) => go(switchTo("feature", target.value));
+for (const part of document.querySelectorAll(".folds")) part.open = matchMedia("(min-width: 761px)").matches;
+watchKeyButtons(show);
 addEventListener("popstate", show);
+// A name may have moved to another upload while the user was away.
+addEventListener("focus", async () => {
+  if (byId("work").hidden) return;
+  const chosen = await chosenEntries(readState()).catch(() => null);
+  if (chosen && idsOf(chosen) !== ranked.ids) show();
+});
 show();
