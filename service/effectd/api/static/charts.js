@@ -2,7 +2,6 @@
 
 import { element, fill, wrappable } from "./dom.js";
 import { readout } from "./readout.js";
-import embed from "./vendor/vega/vega.js";
 import { problem } from "./words.js";
 
 // `ast` interprets expressions, as the content security policy forbids `eval`.
@@ -37,6 +36,7 @@ function resized(panel, width, room) {
 
 /** Draws the panel in `frame`. The labels' width is known only then, so it may be drawn once more to fit. */
 async function draw(frame, panel, config, room) {
+  const { default: embed } = await import("./vendor/vega/vega.js");
   const legend = { ...config.legend, columns: Math.max(2, Math.floor(room / LEGEND_COLUMN_WIDTH)) };
   const drawn = async (width) => {
     const holder = element("div", { ariaHidden: "true" });

@@ -1,6 +1,7 @@
 // Reads a list of names as people paste it.
 
-const QUOTED = String.raw`"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.)*'`;
+/** A quote within a word is an apostrophe. */
+const QUOTED = String.raw`(?<!\w)(?:"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.)*')`;
 /** A list as Python, pandas, NumPy, JSON or R prints it. The group that matches holds its items. */
 const PRINTED_LIST = /^(?:[\w.]+\()?\[(.*?)\](?:,\s*\w+=.*)?\)?$|^c?\((.*)\)$/s;
 
