@@ -35,7 +35,7 @@ def test_from_the_ranking_to_a_region_by_keyboard_and_back(visit):
 def test_the_controls_reach_the_api_and_survive_a_reload(visit, site):
     pair = site.pair(formula("a * b"), {"a": [1, 2, 4] * 3, "b": [1] * 3 + [2] * 3 + [9] * 3, "w": [3] * 3 + [1] * 6})
     page = visit(f"{query(pair)}&feature=a", phone=True)
-    page.get_by_text("Scale, weight and filter").tap()
+    page.get_by_text("Output, scale and filter").tap()
     page.get_by_label("Filter", exact=True).fill("c<5")
     page.get_by_role("button", name="Add the filter").tap()
     expect(page.get_by_role("alert")).to_contain_text("“Filter”")

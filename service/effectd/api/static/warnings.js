@@ -13,7 +13,7 @@ const PLAIN_WORDS = {
 };
 
 /** Shows the first warning, and the rest on request. Each names the groups that it holds for. */
-export function warnings(entries, groupOf = (entry) => entry.group) {
+export function warnings(entries, groupOf = (entry) => entry.group, noun = "group") {
   const groups = new Map(Object.values(PLAIN_WORDS).map((text) => [text, new Set()]));
   for (const entry of entries) {
     for (const { code, detail } of entry.warnings ?? []) {
@@ -24,7 +24,7 @@ export function warnings(entries, groupOf = (entry) => entry.group) {
   const all = new Set(entries.map(groupOf));
   const place = (own) => {
     const names = [...own].filter(Boolean);
-    if (own.size > 1 && own.size === all.size) return "In every group: ";
+    if (own.size > 1 && own.size === all.size) return `In every ${noun}: `;
     return names.length ? `In ${listed(names)}: ` : "";
   };
   const [first, ...rest] = [...groups].filter(([, own]) => own.size).map(([text, own]) => [place(own), prose(text)]);

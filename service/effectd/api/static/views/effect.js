@@ -10,8 +10,8 @@ import { percent, short } from "../words.js";
 /** Under this share of the leading feature's influence, how much rows disagree is of no interest. */
 const NEGLIGIBLE = 0.02;
 const DIRECTIONS = {
-  increasing: " It never lowers a row's prediction as it rises.",
-  decreasing: " It never raises a row's prediction as it rises.",
+  increasing: " At these points, no row's prediction falls as the feature rises.",
+  decreasing: " At these points, no row's prediction rises with the feature.",
   increasing_on_average: " The prediction rises with it on average, but not in every row.",
   decreasing_on_average: " The prediction falls with it on average, but not in every row.",
 };
@@ -38,7 +38,7 @@ export function anchoring({ state }) {
 function finding({ state, summary }) {
   const { influence, importance, heterogeneity, monotonicity } = summary.find((row) => row.feature === state.feature);
   const [leader] = summary;
-  if (!influence) return `No row's prediction moves along this curve.`;
+  if (!influence) return "No row's prediction moves along this curve.";
   if (influence < NEGLIGIBLE * leader.influence) {
     return `This feature hardly matters: its influence is ${percent(influence / leader.influence)} of that of ${leader.feature}.`;
   }

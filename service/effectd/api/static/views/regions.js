@@ -35,7 +35,7 @@ async function build({ state }, work) {
   const headings = regions.map((region, index) => heading(region, index, state));
   return [
     say(before ? finding : "Rows do not disagree."),
-    warnings(effects),
+    warnings(effects, (own) => own.group, "region"),
     await figure("regions", asked, work, { headings }),
   ];
 }
