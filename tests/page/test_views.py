@@ -44,7 +44,7 @@ def test_the_controls_reach_the_api_and_survive_a_reload(visit, site):
     expect(page.locator("#work")).to_be_visible()
     page.get_by_label("Filter", exact=True).fill("b<5")
     page.keyboard.press("Enter")
-    for label, value in ("Weight", "w"), ("Scale", "log"), ("Band", "0.95"):
+    for label, value in ("Weight", "w"), ("Scale", "log"), ("Confidence band", "0.95"):
         page.get_by_label(label, exact=True).select_option(value)
     page.reload()
     expect(page.locator("#view")).to_contain_text("leaves out the uncertainty of training")
@@ -84,8 +84,11 @@ def test_warnings_fold_and_name_their_group(visit, site):
 
 
 def test_progress_and_errors(visit, site):
-    pair = site.pair(looping(50_002), {"a": range(2000, 10_000), "b": [1, 2] * 4000})
-    page = visit(f"{query(pair)}&view=report")
+    pair = site.pair(looping(3_000_000), {"a": range(2000, 10_000), "b": [1, 2] * 4000})
+    page = visit(query(pair))
+    job = page.wait_for_event("request", lambda request: "/v1/jobs/" in request.url).url
     expect(page.locator("progress[value]")).to_be_visible()
+    site.http.delete(job)
+    expect(page.get_by_role("alert")).to_contain_text("cancelled")
     page.get_by_label("Model", exact=True).select_option("demo")
     expect(page.get_by_role("alert")).to_contain_text("no column for the model's feature(s) 'hour'")

@@ -15,7 +15,8 @@ export async function send(path, options = {}) {
     });
     if (response.ok) return response;
     const { code, detail } = await response.json().catch(() => ({}));
-    const reason = { unauthorized: "This service needs a key.", read_only_key: detail }[code];
+    // A full key is asked for only when the user has tried to change something.
+    const reason = { unauthorized: "This service needs a key.", read_only_key: options.method && detail }[code];
     if (!reason) throw Object.assign(new Error(detail ?? `The service answered ${response.status}.`), { code });
     if (key === currentKey() && !(await askForKey(reason))) throw new Error(`${reason} Choose “Key” to enter one.`);
   }

@@ -10,6 +10,7 @@ const AXIS_WIDTH = 64;
 const NARROWEST = 100;
 const LEVEL_WIDTH = 18;
 const LEGEND_COLUMN_WIDTH = 170;
+const WRAPPED_AT = 66;
 
 /** A specification, and all those within it. */
 const partsOf = (spec) => [spec, ...(spec.layer ?? spec.vconcat ?? []).flatMap(partsOf)];
@@ -52,6 +53,12 @@ async function draw(frame, panel, config, room) {
   fill(frame, holder, readout(frame, partsOf(panel)));
 }
 
+/** A subtitle's lines, with those joined again that the service wrapped, so that the browser can wrap them. */
+function unwrapped(lines) {
+  const isContinued = (line, next) => `${line} ${next.split(" ")[0]}`.length > WRAPPED_AT && !/^[A-Z][a-z]/.test(next);
+  return lines.map((line, at) => line + (lines[at + 1] && isContinued(line, lines[at + 1]) ? " " : "\n")).join("");
+}
+
 /** A panel as an element. Its title becomes text, which wraps and can be copied. `heading` replaces the title's. */
 export function panelElement({ title, ...panel }, config, heading) {
   const name = [title.text].flat().join(" ");
@@ -64,7 +71,7 @@ export function panelElement({ title, ...panel }, config, heading) {
     room = frame.clientWidth;
     draw(frame, panel, config, room).catch((error) => fill(frame, problem(error)));
   }).observe(frame);
-  const subtitles = [title.subtitle ?? []].flat().map((line) => element("div", { className: "subtitle" }, line));
-  const caption = element("div", {}, heading ?? element("h3", {}, wrappable(name)), subtitles);
+  const subtitle = element("div", { className: "subtitle" }, unwrapped([title.subtitle ?? []].flat()));
+  const caption = element("div", {}, heading ?? element("h3", {}, wrappable(name)), subtitle);
   return element("div", { className: "panel" }, caption, frame);
 }

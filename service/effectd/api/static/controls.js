@@ -57,7 +57,7 @@ export function sharedControls({ state, model, dataset }) {
   const logit = model.classifier ? [["logit", "Log odds"]] : [];
   const rows = sizes.map((size) => [String(size), size.toLocaleString("en")]);
   return [
-    model.outputs.length > 1 && select(state, "output", model.outputs),
+    model.outputs.length > 1 && select(state, "output", model.outputs, { positive: "" }),
     select(state, "scale", [["", "Prediction"], ...logit, ["log", "Log"], ["ratio", "Ratio"]], { center: "" }),
     select(state, "weight", weights, { exposure: "" }),
     select(state, "exposure", weights, { weight: "" }),

@@ -1,4 +1,4 @@
-// The page. All that it shows follows from the query of its address.
+// The page. All that it shows follows from its address.
 
 import { result } from "./api.js";
 import { sharedControls } from "./controls.js";
@@ -40,6 +40,7 @@ function showView(context) {
   showRanking(summary, state);
   fill(byId("tabs"), Object.entries(VIEWS).map(tab));
   fill(byId("feature"), options(features, state.feature));
+  byId("feature").hidden = Boolean(view.isForAllFeatures);
   fill(byId("controls"), view.controls(context));
   document.title = `${state.feature} · ${view.title} · effectd`;
   load(byId("view"), (work) => view.build(context, work));

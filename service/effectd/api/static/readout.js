@@ -19,11 +19,12 @@ function marksOf(frame, cells) {
   const origin = frame.getBoundingClientRect();
   const nodes = [...frame.querySelectorAll(".role-mark > *")].filter((node) => node.__data__.datum?.note);
   return nodes.map((node) => {
-    const { datum, fill: filled, stroke } = node.__data__;
+    const { datum, mark, fill: filled, stroke } = node.__data__;
     const { left, top, width, height } = node.getBoundingClientRect();
     const [x, y] = [left - origin.left + width / 2, top - origin.top + height / 2];
     const text = (cells ? placeOf(datum, cells.encoding) : "") + datum.note;
-    return { x, y, width, height, text, colour: filled ?? stroke, isPoint: node.__data__.mark.marktype === "symbol" };
+    const level = !cells && typeof datum.x === "string" && datum.x;
+    return { x, y, width, height, text, level, colour: filled ?? stroke, isPoint: mark.marktype === "symbol" };
   });
 }
 
@@ -53,16 +54,19 @@ export function readout(frame, parts) {
   let current = null;
 
   const distance = (mark, place) => Math.hypot(...axes.map((axis) => mark[axis] - place[axis]));
+  // The series at one point are read together. At a level, they are drawn side by side.
+  const isTogether = (one, other) => distance(one, other) < 0.05 || (one.level && one.level === other.level);
 
   function show(marks, chosen) {
     current = chosen;
-    const shown = chosen ? marks.filter((mark) => distance(mark, chosen) < 0.05).sort((a, b) => a.y - b.y) : [];
+    const shown = chosen ? marks.filter((mark) => isTogether(mark, chosen)).sort((a, b) => a.y - b.y) : [];
     fill(outlines, shown.map(outline));
     fill(box, shown.map(line));
     if (!chosen) return;
     // The box stays clear of the marks, and of a finger on them.
     const left = Math.min(Math.max(chosen.x - box.offsetWidth / 2, 0), frame.clientWidth - box.offsetWidth);
-    Object.assign(box.style, { left: `${left}px`, top: `${shown[0].y - box.offsetHeight - 16}px` });
+    const top = Math.max(shown[0].y - box.offsetHeight - 16, -frame.getBoundingClientRect().top);
+    Object.assign(box.style, { left: `${left}px`, top: `${top}px` });
   }
 
   function step(marks, key) {
@@ -70,7 +74,7 @@ export function readout(frame, parts) {
     if (key === "End") return least(marks, (mark) => -order(mark));
     if (key === "Home" || !current) return least(marks, order);
     const [axis, sign] = [cells ? ARROWS[key][0] : axes[0], ARROWS[key][1]];
-    const ahead = marks.filter((mark) => sign * (mark[axis] - current[axis]) >= 0.05);
+    const ahead = marks.filter((mark) => sign * (mark[axis] - current[axis]) >= 0.05 && !isTogether(mark, current));
     return least(ahead, (mark) => distance(mark, current)) ?? current;
   }
 

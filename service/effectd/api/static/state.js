@@ -1,4 +1,4 @@
-// The view's state, which is the query of the page's address. Its names are the API's, where the API has one.
+// The view's state, which the page's address holds. Its names are the API's, where the API has one.
 
 import { element } from "./dom.js";
 
@@ -11,11 +11,15 @@ export function query(parameters) {
 }
 
 export function readState() {
-  const given = new URLSearchParams(location.search);
+  const given = new URLSearchParams(`${location.search}&${location.hash.slice(1)}`);
   return Object.fromEntries([...given, ...LISTS.map((name) => [name, given.getAll(name)])]);
 }
 
-const changed = (changes) => query({ ...readState(), ...changes });
+/** The address with these changes. A row's `edits` go in the fragment, which reaches no proxy's log. */
+function changed(changes) {
+  const { edits, ...state } = { ...readState(), ...changes };
+  return query(state) + (edits ? `#${new URLSearchParams({ edits })}` : "");
+}
 
 /** Writes into the address what the page already shows, so that it shows the same when it is shared. */
 export const settle = (changes) => history.replaceState(null, "", changed(changes));
@@ -43,18 +47,19 @@ export function link(changes, properties, ...children) {
 
 export const pick = (state, ...names) => Object.fromEntries(names.map((name) => [name, state[name]]));
 
-/** The parameters that every analysis takes. Only curves can be ratios; the rest use the log that lies beneath. */
-export const common = (state) => ({
-  ...pick(state, "model", "dataset", "output", "filter", "weight", "exposure", "sample_size"),
-  scale: state.scale === "ratio" ? "log" : state.scale,
-});
+/** The parameters that every analysis takes. */
+export const common = (state) =>
+  pick(state, "model", "dataset", "output", "scale", "filter", "weight", "exposure", "sample_size");
+
+/** Base values count only for ratios, in the views that have no control for them. */
+export const bases = (state) => (state.scale === "ratio" ? state.base : []);
 
 /** The changes that choose another model, dataset or feature. They clear the settings that belong to the last one. */
 export function switchTo(kind, reference) {
   if (reference === readState()[kind]) return {};
   const parts = {
     feature: ["other", "column"],
-    model: ["output", "scale", "other", "increasing", "decreasing", "edits"],
+    model: ["output", "scale", "other", "base", "increasing", "decreasing", "edits"],
     dataset: ["filter", "weight", "exposure", "group_by", "base", "target", "positive", "column", "row", "edits"],
   };
   return { ...Object.fromEntries(parts[kind].map((name) => [name, ""])), [kind]: reference };

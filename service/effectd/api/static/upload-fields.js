@@ -17,6 +17,7 @@ export const UPLOAD_FIELDS = {
     metadata("expected", "Expected scores", "names", {
       help: "The sample's column of scores, or one for each output.",
     }),
+    part("sample_metadata", "How to read the sample", "json", { example: '{"decimal": ","}' }),
     part("external_data", "Weight files", "files", { help: "Such as PyTorch's .onnx.data." }),
     metadata("link", "Link", "choice", { choices: ["sigmoid", "softmax", "exp"], help: "Applied to each prediction." }),
     metadata("classes", "Class labels", "names"),

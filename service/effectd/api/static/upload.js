@@ -80,7 +80,7 @@ async function upload(kind, form) {
   const entry = await (await send(`v1/${kind}s`, { method: "POST", body })).json();
   // Nothing that described this file may reach the next one.
   form.reset();
-  go({ ...switchTo(kind, name), view: "registry" });
+  if (!byId("registry").hidden) go({ ...switchTo(kind, name), view: "registry" });
   const notes = (entry.notes ?? []).map((note) => hint(prose(note)));
   return [say(`Uploaded “${name}”: ${contents(entry)} `, link({ view: "" }, {}, "Explore it")), notes];
 }

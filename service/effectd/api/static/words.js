@@ -13,7 +13,7 @@ export const LABELS = {
   filter: "Filter",
   center: "Centring",
   base: "Base value",
-  confidence: "Band",
+  confidence: "Confidence band",
   group_by: "Group by",
   method: "Method",
   other: "Second feature",
@@ -24,19 +24,22 @@ export const LABELS = {
   baseline_model: "Baseline model",
   baseline_dataset: "Baseline dataset",
   max_shift: "Largest shift allowed",
-  top: "Features",
+  top: "Leading features",
 };
 
 const FIELDS = Object.values(UPLOAD_FIELDS).flat();
 
 /** A message of the API. It marks parameters with backticks, and those that the page offers get their labels. */
 export const prose = (text) =>
-  text.split("`").map((part, index) => {
-    if (index % 2 === 0) return part;
-    const name = part.split(".")[0];
-    const label = Object.hasOwn(LABELS, name) ? LABELS[name] : FIELDS.find((field) => field.name === name)?.label;
-    return label ? `“${label}”` : element("code", {}, part);
-  });
+  text
+    .replace("row 0 of `rows` (counting from 0)", "this row")
+    .split("`")
+    .map((part, index) => {
+      if (index % 2 === 0) return part;
+      const name = part.split(".")[0];
+      const label = Object.hasOwn(LABELS, name) ? LABELS[name] : FIELDS.find((field) => field.name === name)?.label;
+      return label ? `“${label}”` : element("code", {}, part);
+    });
 
 export const problem = (error) => element("p", { className: "problem", role: "alert" }, prose(error.message));
 
@@ -50,7 +53,10 @@ export function short(number, digits = 3) {
 /** A point of a grid: a level, a number or a missing value. */
 export const point = (value) => (typeof value === "number" ? short(value, 6) : String(value ?? "missing"));
 
-export const percent = (share) => (share > 0 && share < 0.005 ? "under 1%" : `${Math.round(100 * share)}%`);
+export function percent(share) {
+  if (share > 0 && share < 0.005) return "under 1%";
+  return share < 1 && share >= 0.995 ? "over 99%" : `${Math.round(100 * share)}%`;
+}
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -4,21 +4,21 @@ import { result } from "../api.js";
 import { band, baseline, method } from "../controls.js";
 import { element, hint, say, table, wrappable } from "../dom.js";
 import { downloads, figure } from "../figures.js";
-import { common, link, pick } from "../state.js";
+import { bases, common, link, pick } from "../state.js";
 import { warnings } from "../warnings.js";
 import { short } from "../words.js";
 
 export const BASELINE = ["baseline_model", "baseline_dataset", "max_shift"];
+const UNIT = "standard deviations";
 
 function finding({ comparisons: [largest], mean_shift: mean, passed }, state) {
   const verdict = `${passed ? "Passed: no" : "Failed: a"} shift is over ${state.max_shift}. `;
   return say(
     passed !== null && element("strong", { className: passed ? "passed" : "failed" }, verdict),
     largest.relative_shift
-      ? `The effect of ${largest.feature} has shifted most, by ${short(largest.relative_shift, 2)}.`
+      ? `The effect of ${largest.feature} has shifted most, by ${short(largest.relative_shift, 2)} ${UNIT}.`
       : "No feature's effect has shifted.",
-    mean ? ` The mean prediction has ${mean > 0 ? "risen" : "fallen"} by ${short(Math.abs(mean), 2)}.` : "",
-    " Shifts are in standard deviations of the baseline's predictions.",
+    mean ? ` The mean prediction has ${mean > 0 ? "risen" : "fallen"} by ${short(Math.abs(mean), 2)} ${UNIT}.` : "",
   );
 }
 
@@ -44,7 +44,7 @@ async function build(context, work) {
   if (!state.baseline_model && !state.baseline_dataset) {
     return say("Choose a baseline model to see what retraining changed, or a baseline dataset to see what drifted.");
   }
-  const asked = { ...common(state), ...pick(state, ...BASELINE, "method", "confidence") };
+  const asked = { ...common(state), ...pick(state, ...BASELINE, "method", "confidence"), base: bases(state) };
   const answer = await result("comparisons", asked, work);
   return [
     finding(answer, state),
@@ -53,7 +53,10 @@ async function build(context, work) {
     element("h2", {}, "All features"),
     shifts(answer.comparisons, context),
     downloads("comparisons", asked),
-    hint("On one dataset, a PDP's shift is measured row by row, so it also sees a change that the average erases."),
+    hint(
+      "Shifts are in standard deviations of the baseline's predictions. On one dataset, a PDP's shift is measured " +
+        "row by row, so it also sees a change that the average erases.",
+    ),
   ];
 }
 

@@ -22,7 +22,7 @@ const ownBase = (state) => state.base.find((own) => own.startsWith(basePrefix(st
 /** The parameters of the feature's curves. */
 export const curve = (state) => ({
   ...common(state),
-  ...pick(state, "feature", "scale", "confidence"),
+  ...pick(state, "feature", "confidence"),
   ...(ownBase(state) ? { base: ownBase(state) } : { center: state.center }),
 });
 
@@ -42,7 +42,7 @@ function finding({ state, summary }) {
   if (influence < NEGLIGIBLE * leader.influence) {
     return `This feature hardly matters: its influence is ${percent(influence / leader.influence)} of that of ${leader.feature}.`;
   }
-  const units = { logit: "log odds", log: "log units" }[common(state).scale] ?? "the prediction's units";
+  const units = { logit: "log odds", log: "log units", ratio: "log units" }[state.scale] ?? "the prediction's units";
   const rows = heterogeneity.score
     ? `Rows disagree by ${short(heterogeneity.score)}, so ${percent(heterogeneity.share)} of the effect differs between them.`
     : "All rows respond alike.";

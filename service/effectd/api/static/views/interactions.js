@@ -3,7 +3,7 @@
 import { method, select } from "../controls.js";
 import { element, hint, say } from "../dom.js";
 import { figure, sideBySide, withFigure } from "../figures.js";
-import { common } from "../state.js";
+import { bases, common } from "../state.js";
 import { warnings } from "../warnings.js";
 import { count, short } from "../words.js";
 
@@ -20,7 +20,7 @@ async function build({ state, features }, work) {
   const [strongest] = own.pairs;
   const partner = strongest.features.find((name) => name !== feature);
   const pair = [feature, state.other || partner];
-  const asked = { ...common(state), feature: pair, method: state.method, grid_size: 24 };
+  const asked = { ...common(state), feature: pair, method: state.method, base: bases(state), grid_size: 24 };
   const [{ surfaces }, map] = await withFigure("surfaces", asked, work);
   const finding = strongest.strength
     ? `The strongest partner of ${feature} is ${partner}, with a strength of ${short(strongest.strength)}.`

@@ -2,7 +2,7 @@
 
 import { result } from "../api.js";
 import { element, hint, options, say, table, wrappable } from "../dom.js";
-import { downloads } from "../figures.js";
+import { downloads, figure } from "../figures.js";
 import { common, go, link, pick } from "../state.js";
 import { warnings } from "../warnings.js";
 import { count, percent, point, short } from "../words.js";
@@ -30,7 +30,7 @@ function worstRow({ feature, direction, worst: [worst] }) {
   if (!worst) return "";
   const move = `${direction === "increasing" ? "falls" : "rises"} by ${short(Math.abs(worst.size))}`;
   const row = link({ view: "whatif", feature, row: worst.row_id, edits: "" }, {}, `Row ${worst.row_id}`);
-  return [row, ` ${move} from ${point(worst.from)} to ${point(worst.to)}`];
+  return [row, ` ${move} between ${point(worst.from)} and ${point(worst.to)}`];
 }
 
 async function build({ state, summary }, work) {
@@ -41,12 +41,18 @@ async function build({ state, summary }, work) {
   const rows = numeric.map((feature, index) => {
     const rule = rules.find((own) => own.feature === feature);
     return [
-      wrappable(feature),
+      link(
+        { feature },
+        { id: `ruled-${index}`, ariaCurrent: feature === state.feature ? "true" : null },
+        wrappable(feature),
+      ),
       ruleControl(state, feature, index),
       rule ? verdict(rule) : "Not tried",
       rule && worstRow(rule),
     ];
   });
+  const broken = rules.find((rule) => rule.feature === state.feature && !rule.passed);
+  const ownRule = broken && { ...common(state), [broken.direction]: state.feature };
   const held = `${rules.filter((rule) => rule.passed).length} of ${rules.length}`;
   const hasRules = DIRECTIONS.some((own) => state[own].length);
   return [
@@ -55,6 +61,7 @@ async function build({ state, summary }, work) {
     table(["Feature", "Rule", "Verdict", "Worst row"], rows),
     downloads("monotonicity", asked),
     hint("Until you set a rule, each feature is tried in the overall direction of its PDP."),
+    broken && (await figure("monotonicity", ownRule, work, { from: 1 })),
   ];
 }
 

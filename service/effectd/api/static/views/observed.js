@@ -3,7 +3,7 @@
 import { band, groupable, grouping, outcome, select } from "../controls.js";
 import { hint, say } from "../dom.js";
 import { withFigure } from "../figures.js";
-import { common, pick } from "../state.js";
+import { bases, common, pick } from "../state.js";
 import { warnings } from "../warnings.js";
 import { count, point, short } from "../words.js";
 
@@ -12,7 +12,7 @@ function largestMiss({ feature, edges, grid, counts, weights, predicted, observe
   const misses = grid.map((_, at) => (weights ?? counts)[at] * Math.abs(predicted[at] - observed[at]) || 0);
   const at = misses.indexOf(Math.max(...misses));
   if (!misses[at]) return "Predictions match the outcomes in every band.";
-  const place = edges ? `${point(edges[at])} to ${point(edges[at + 1])}` : point(grid[at]);
+  const place = edges ? `${at ? "over" : "from"} ${point(edges[at])}, up to ${point(edges[at + 1])}` : point(grid[at]);
   return (
     `The miss that weighs most is where ${feature} is ${place}: the model predicts ${short(predicted[at], 4)}, ` +
     `and ${short(observed[at], 4)} was observed, in ${count(counts[at], "row")}.`
@@ -21,17 +21,16 @@ function largestMiss({ feature, edges, grid, counts, weights, predicted, observe
 
 async function build({ state }, work) {
   const own = pick(state, "target", "positive", "group_by", "confidence");
-  // Outcomes lie on the prediction's own scale.
-  const asked = { ...common(state), ...own, scale: "", feature: state.column || state.feature };
+  const isOffScale = state.target && ["log", "logit"].includes(state.scale);
+  const feature = state.column || state.feature;
+  const asked = { ...common(state), ...own, feature, base: bases(state), ...(isOffScale && { scale: "" }) };
   const [{ marginals }, chart] = await withFigure("marginals", asked, work);
   return [
     !state.target && say("Choose the “Outcome” column, to see where predictions miss what happened."),
-    state.target && marginals.length === 1 && say(largestMiss(marginals[0])),
+    state.target && state.scale !== "ratio" && marginals.length === 1 && say(largestMiss(marginals[0])),
     warnings(marginals),
     chart,
-    hint(
-      "Predicted and observed are means over the rows in each band. The PDP changes this feature alone, in all rows.",
-    ),
+    isOffScale && hint("An outcome of 0 has no logarithm, so this chart is on the prediction's own scale."),
   ];
 }
 

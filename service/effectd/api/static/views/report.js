@@ -8,11 +8,12 @@ import { listed } from "../words.js";
 import { BASELINE } from "./comparison.js";
 
 async function build({ state }) {
-  const own = pick(state, "top", "target", "positive", "scale", "base", "increasing", "decreasing", ...BASELINE);
+  const own = pick(state, "top", "target", "positive", "base", "increasing", "decreasing", ...BASELINE);
   const asked = { ...common(state), ...own };
   const rules = ["increasing", "decreasing"].flatMap((way) => state[way].map((feature) => `${feature} ${way}`));
   const parts = [
     "Findings in plain sentences, the ranking, and the leading features' charts.",
+    state.base.length > 0 && `Curves relative to ${listed(state.base)}.`,
     state.target ? `Predictions against ${state.target}.` : "Choose an “Outcome” to add where predictions miss it.",
     rules.length
       ? `The rules ${listed(rules)}.`
@@ -27,7 +28,7 @@ async function build({ state }) {
     element(
       "ul",
       {},
-      parts.map((part) => element("li", {}, part)),
+      parts.filter(Boolean).map((part) => element("li", {}, part)),
     ),
     element(
       "div",
@@ -42,6 +43,7 @@ async function build({ state }) {
 
 export const report = {
   title: "Report",
+  isForAllFeatures: true,
   controls: (context) => [
     input(context.state, "top", { type: "number", min: 1, placeholder: "10" }),
     outcome(context),

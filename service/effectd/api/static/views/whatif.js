@@ -5,10 +5,12 @@ import { input } from "../controls.js";
 import { button, element, fill, hint, options, say, wrappable } from "../dom.js";
 import { figure } from "../figures.js";
 import { load } from "../loading.js";
-import { common, go, pick, settle } from "../state.js";
+import { go, pick, settle } from "../state.js";
+import { warnings } from "../warnings.js";
 import { point, short } from "../words.js";
 
 const MOST_CURVES = 4;
+const SCALES = { log: "log of the ", logit: "logit of the " };
 
 /** The field for one of a row's values. `onEdit` gets the new value, or undefined once it is the row's `own` again. */
 function field({ id, name, own, current, levels }, onEdit) {
@@ -29,8 +31,8 @@ function field({ id, name, own, current, levels }, onEdit) {
   return element("div", { className: "field" }, element("label", { htmlFor: id }, wrappable(name)), control, former);
 }
 
-async function outcome(state, original, edits, work) {
-  const asked = { ...pick(common(state), "model", "dataset", "output", "scale"), rows: [{ ...original, ...edits }] };
+async function outcome({ state, model }, original, edits, work) {
+  const asked = { ...pick(state, "model", "dataset", "output", "scale", "filter"), rows: [{ ...original, ...edits }] };
   const isEdited = Object.keys(edits).length > 0;
   const [now, before] = await Promise.all([
     result("whatif", asked, work),
@@ -38,6 +40,7 @@ async function outcome(state, original, edits, work) {
     isEdited && result("whatif", { ...asked, rows: [original], feature: state.feature }, work).catch(() => null),
   ]);
   const [value, earlier] = [now, before].map((answer) => answer?.predictions?.[0].value);
+  const output = state.output ? ` for ${model.classifier ? "class " : ""}${state.output}` : "";
   const change = value - earlier;
   const feature = [...new Set([state.feature, ...now.profiles.map((profile) => profile.feature)])].slice(
     0,
@@ -45,26 +48,33 @@ async function outcome(state, original, edits, work) {
   );
   return [
     say(
-      `The prediction${asked.scale ? `'s ${asked.scale}` : ""} is `,
+      `The ${SCALES[state.scale] ?? ""}prediction${output} is `,
       element("strong", { id: "prediction" }, short(value, 4)),
       before ? `. Your edits moved it by ${change > 0 ? "+" : ""}${short(change)}, from ${short(earlier, 4)}. ` : ". ",
       isEdited && button("Undo the edits", () => go({ edits: "" })),
     ),
+    warnings([now]),
     await figure("whatif", { ...asked, feature }, work),
     hint(`Each curve changes one feature of this row: ${state.feature}, and those that can move its prediction most.`),
   ];
 }
 
-async function build({ state }) {
+/** A row to start from, for a key that may not read the dataset's own. */
+const inventedRow = (features) =>
+  Object.fromEntries(features.map(({ feature, levels, min }) => [feature, levels ? levels[0] : min]));
+
+async function build(context) {
+  const { state } = context;
   const pair = pick(state, "model", "dataset");
-  const [original, features] = await Promise.all([
-    json(address("rows", { ...pair, row: state.row || 0 })),
-    json(address("features", pair)),
-  ]);
+  const features = await json(address("features", pair));
+  const stored = await json(address("rows", { ...pair, row: state.row || 0 })).catch((error) => {
+    if (error.code !== "read_only_key") throw error;
+  });
+  const original = stored ?? inventedRow(features);
   // The state's `edits` is a JSON object of the values that differ from the row's own.
   let edits = JSON.parse(state.edits || "{}");
   const results = element("div", { className: "results" });
-  const update = () => load(results, (work) => outcome(state, original, edits, work));
+  const update = () => load(results, (work) => outcome(context, original, edits, work));
   // An edit leaves the fields in place, as the user may be typing in the next.
   const edit = (name, value) => {
     edits = Object.fromEntries(Object.entries({ ...edits, [name]: value }).filter(([, own]) => own !== undefined));
@@ -76,7 +86,8 @@ async function build({ state }) {
     return field({ id: `value-${index}`, name, own: original[name], current, levels }, (value) => edit(name, value));
   });
   await update();
-  return [element("div", { className: "row-editor" }, fields), results];
+  const caveat = !stored && hint("Your key may not read the dataset's rows, so this one starts at the lowest values.");
+  return [caveat, element("div", { className: "row-editor" }, fields), results];
 }
 
 function controls({ state, dataset }) {
