@@ -86,3 +86,9 @@ def test_a_download_and_the_api_call_hold_what_is_shown(visit, site):
     with page.expect_download() as download:
         figure.get_by_role("button", name="Download CSV").click()
     assert "temperature" in download.value.suggested_filename and "cloudy" in download.value.path().read_text()
+
+    named = {"Content-Disposition": "attachment; filename=\"gr_e.svg\"; filename*=UTF-8''gr%C3%B6%C3%9Fe.svg"}
+    page.route("**/*format=svg", lambda route: route.fulfill(headers=named, body="<svg/>"))
+    with page.expect_download() as download:
+        figure.get_by_role("button", name="Download SVG").click()
+    assert download.value.suggested_filename == "größe.svg"

@@ -4,6 +4,7 @@ import os
 
 from playwright.sync_api import expect
 
+from effectd.schemas.registry import DatasetMetadata, ModelMetadata
 from tests.support.graphs import formula, linear
 from tests.support.processes import as_csv
 
@@ -19,6 +20,9 @@ def test_uploads_from_errors_to_curves_keep_nothing_for_the_next(visit, site):
     page, posts = visit(REGISTRY), []
     page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
     datasets, models = page.locator("#upload-dataset"), page.locator("#upload-model")
+    for form, metadata in (datasets, DatasetMetadata), (models, ModelMetadata):
+        expect(form.get_by_label("File", exact=True)).to_be_visible()
+        assert set(form.evaluate("form => [...form.elements].map(field => field.name)")) > set(metadata.model_fields)
 
     datasets.get_by_label("Name", exact=True).fill("typed")
     choose(datasets, "".join(f"{n},{n % 3}\n" for n in range(40)).encode(), "table.csv")

@@ -60,7 +60,7 @@ function unwrapped(lines) {
 }
 
 /** A panel as an element. Its title becomes text, which wraps and can be copied. `heading` replaces the title's. */
-export function panelElement({ title, ...panel }, config, heading) {
+export function panelElement({ title = {}, ...panel }, config, heading) {
   const name = [title.text].flat().join(" ");
   const ariaLabel = `${name}. The arrow keys read its values.`;
   const frame = element("div", { className: "chart", tabIndex: 0, role: "application", ariaLabel });

@@ -124,11 +124,14 @@ export function buildUploadForm(kind) {
     for (const output of form.querySelectorAll("output")) fill(output);
   };
   const openAtFault = (error) => {
-    more.open ||= further.some((field) => error.message.includes(`\`${field.name}`));
+    const named = error.message.match(/`(\w+)/)?.[1];
+    more.open ||= further.some((field) => field.name === named);
     throw error;
   };
-  form.onsubmit = (event) => {
+  form.onsubmit = async (event) => {
     event.preventDefault();
-    if (status.ariaBusy !== "true") load(status, () => upload(kind, form).catch(openAtFault));
+    if (status.ariaBusy === "true") return;
+    await load(status, () => upload(kind, form).catch(openAtFault));
+    status.scrollIntoView({ block: "nearest" });
   };
 }
