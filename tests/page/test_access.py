@@ -74,3 +74,9 @@ def test_the_page_and_the_api_docs_work_under_a_path_prefix(visit, proxy):
 
 def test_browsers_check_for_newer_files(site):
     assert {site.http.get(path).headers["cache-control"] for path in ("/", "/static/page.js")} == {"no-cache"}
+
+
+def test_a_read_only_key_can_ask_what_if(visit):
+    page = visit(f"{DEMO}&view=whatif", key="read")
+    expect(page.locator("#prediction")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
