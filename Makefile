@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEFINITIONS := pyproject.toml constraints.txt
 
-.PHONY: demo test lint bench scale load interfaces openapi wheel-check lock
+.PHONY: demo test lint bench decisions scale load interfaces openapi wheel-check lock
 
 demo: $(VENV)/has-effectd
 	$(BIN)/effectd serve --demo $(if $(PORT),--port $(PORT))
@@ -21,6 +21,9 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 bench: $(VENV)/has-peers
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+decisions: $(VENV)/has-peers
+	$(BIN)/python -m benchmarks.decisions $(ARGS)
 
 scale load interfaces: $(VENV)/has-test
 	$(BIN)/python -m benchmarks.$@ $(ARGS)
