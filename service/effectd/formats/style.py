@@ -30,11 +30,13 @@ CONFIG = {
         "domainColor": GREY,
         "tickColor": GREY,
         "labelFontSize": 11,
+        "labelSeparation": 4,
         "titleFontWeight": "normal",
     },
     "legend": {
         "orient": "bottom",
         "labelFontSize": 11,
+        "labelSeparation": 4,
         "titleFontWeight": "normal",
         "labelLimit": 340,
         "symbolOpacity": 1,
