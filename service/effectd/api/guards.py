@@ -15,6 +15,8 @@ from effectd.storage.sources import upload_too_large
 
 Headers = dict[bytes, bytes]
 REGISTRY_PATHS = ("/v1/models", "/v1/datasets")
+CELL_PATHS = ("/v1/rows",)
+"""They give a table's own cells, which a read-only key may not fetch."""
 PUBLIC_PATHS = ("/", "/docs", "/openapi.json")
 LARGEST_JSON_BODY = 1 << 20
 
@@ -61,6 +63,11 @@ class Guards:
         self._full_keys = [_fingerprint(key.encode()) for key in settings.api_keys]
         self._read_keys = [_fingerprint(key.encode()) for key in settings.read_keys]
         self._hosts = {host.lower() for host in settings.allowed_hosts}
+        self._public_origin = None
+        if settings.public_url:
+            public = urlsplit(str(settings.public_url))
+            self._hosts.add(public.hostname or "")
+            self._public_origin = f"{public.scheme}://{public.netloc}".encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"].startswith("/health/"):
@@ -72,7 +79,8 @@ class Guards:
                 self._check_host(headers)
             if not (is_read and (path in PUBLIC_PATHS or path.startswith("/static/"))):
                 self._check_site(headers)
-                self._check_key(headers, changes_registry=not is_read and path.startswith(REGISTRY_PATHS))
+                changes_registry = not is_read and path.startswith(REGISTRY_PATHS)
+                self._check_key(headers, needs_full_key=changes_registry or path.startswith(CELL_PATHS))
             if not is_read:
                 receive = self._limited(headers, receive, is_upload=path in REGISTRY_PATHS)
         except EffectdError as error:
@@ -91,18 +99,20 @@ class Guards:
         )
 
     def _check_site(self, headers: Headers) -> None:
-        site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
+        site, origin, host = headers.get(b"sec-fetch-site"), headers.get(b"origin"), headers.get(b"host")
         if site in (b"same-origin", b"none") or (site is None and origin is None):
             return
-        is_own = site is None and origin is not None and origin.partition(b"://")[2] == headers.get(b"host")
+        # Over plain HTTP a browser sends only the origin, and a proxy may have replaced the host.
+        is_own = not site and origin and (origin == self._public_origin or origin.partition(b"://")[2] == host)
         allowed = self._settings.cors_origins
         if not is_own and not (origin and (origin.decode("latin-1") in allowed or "*" in allowed)):
             raise EffectdError(
                 Code.CROSS_SITE,
-                "Requests from other sites' pages are refused. List the origin in EFFECTD_CORS_ORIGINS.",
+                "Requests from other sites' pages are refused. List the origin in EFFECTD_CORS_ORIGINS or, if this is "
+                "the service's own page behind a proxy, set EFFECTD_PUBLIC_URL.",
             )
 
-    def _check_key(self, headers: Headers, changes_registry: bool) -> None:
+    def _check_key(self, headers: Headers, needs_full_key: bool) -> None:
         if not self._settings.has_keys:
             return
         offered = _fingerprint(_offered_key(headers))
@@ -113,8 +123,10 @@ class Guards:
             raise EffectdError(
                 Code.UNAUTHORIZED, "Send a valid key as `Authorization: Bearer <key>`, or as a Basic password."
             )
-        if changes_registry and not is_full:
-            raise EffectdError(Code.READ_ONLY_KEY, "This key is read-only. Registering and deleting need a full key.")
+        if needs_full_key and not is_full:
+            raise EffectdError(
+                Code.READ_ONLY_KEY, "This key is read-only. Registering, deleting and fetching rows need a full key."
+            )
 
     def _limited(self, headers: Headers, receive: Receive, is_upload: bool) -> Receive:
         limit = self._settings.max_upload_bytes if is_upload else LARGEST_JSON_BODY

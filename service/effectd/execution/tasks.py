@@ -26,6 +26,10 @@ class ValidateModel(Task[Manifest], frozen=True):
     sample: Sample | None
 
 
+class LoadModel(Task[bool], frozen=True):
+    model: str
+
+
 class ConvertDataset(Task[TableLayout], frozen=True):
     upload: str
     table: str
@@ -40,8 +44,3 @@ class ConvertDataset(Task[TableLayout], frozen=True):
 class DescribeFeatures(Task[list[FeatureInfo]], frozen=True):
     model: str
     dataset: str
-
-
-class DrawChart(Task[bytes], frozen=True):
-    chart: bytes
-    form: str

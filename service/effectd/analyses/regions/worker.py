@@ -1,5 +1,7 @@
 """Gathers each row's local effects, grows a tree on them, and writes its leaves as rules."""
 
+from itertools import compress
+
 import numpy as np
 
 from effectd.analyses.effects.specs import AleSpec
@@ -86,7 +88,10 @@ def _search(
     grower = Grower(effects, selection.feature_values(group.rows, without=spec.curve.feature), min_rows, spec.min_gain)
     leaves = [_leaf(selection, path, group.rows) for path in grower.leaves(spec.max_depth, noise)]
     after = squared_score([np.flatnonzero(inside) for _, inside in leaves]) if len(leaves) > 1 else before
-    return RegionFacts([Subset(group.subset.label, group.subset.rules + rules) for rules, _ in leaves], before, after)
+    regions = [Subset(group.subset.label, group.subset.rules + rules) for rules, _ in leaves]
+    columns = {rule.column: selection.variable(rule.column).values() for rules, _ in leaves for rule in rules}
+    binary = [name for name, values in columns.items() if np.isin(values[~np.isnan(values)], (0, 1)).all()]
+    return RegionFacts(regions, before, after, binary)
 
 
 def _leaf(selection: Selection, path: Path, rows: Indices) -> tuple[tuple[Rule, ...], Mask]:
@@ -107,8 +112,8 @@ def _rule(split: Split, is_left: bool, values: Floats, levels: list[str] | None)
     if missing.all():
         return Rule(split.feature, "is missing")
     if levels is not None:
-        labels = tuple(levels[int(level)] for level in np.unique(values[~missing]))
-        others = tuple(sorted(set(levels) - set(labels), key=levels.index))
+        occurs = np.bincount(values[~missing].astype(np.intp), minlength=len(levels)) > 0
+        labels, others = tuple(compress(levels, occurs)), tuple(compress(levels, ~occurs))
         if 0 < len(others) < len(labels) - 1:
             return Rule(split.feature, "!=" if len(others) == 1 else "not in", others, bool(missing.any()))
         return Rule(split.feature, "==" if len(labels) == 1 else "in", labels, bool(missing.any()))
