@@ -80,3 +80,4 @@ def test_a_read_only_key_can_ask_what_if(visit):
     page = visit(f"{DEMO}&view=whatif", key="read")
     expect(page.locator("#prediction")).to_be_visible()
     expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.locator("#view")).to_contain_text("may not read the dataset's rows")

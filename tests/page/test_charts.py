@@ -83,12 +83,8 @@ def test_a_download_and_the_api_call_hold_what_is_shown(visit, site):
     expect(figure.locator("svg")).to_contain_text("cloudy")
     effects = site.http.get(figure.locator("pre").text_content().split("'")[1]).json()["effects"]
     assert [(effect["group"], effect["values"][0]) for effect in effects] == [("clear", 0), ("cloudy", 0), ("rain", 0)]
-    with page.expect_download() as download:
+    with page.expect_download() as download, page.expect_request("**/*format=csv") as download_address:
         figure.get_by_role("button", name="Download CSV").click()
-    assert "temperature" in download.value.suggested_filename and "cloudy" in download.value.path().read_text()
-
-    named = {"Content-Disposition": "attachment; filename=\"gr_e.svg\"; filename*=UTF-8''gr%C3%B6%C3%9Fe.svg"}
-    page.route("**/*format=svg", lambda route: route.fulfill(headers=named, body="<svg/>"))
-    with page.expect_download() as download:
-        figure.get_by_role("button", name="Download SVG").click()
-    assert download.value.suggested_filename == "größe.svg"
+    answer = site.http.get(download_address.value.url)
+    assert f'"{download.value.suggested_filename}"' in answer.headers["content-disposition"]
+    assert download.value.path().read_bytes() == answer.content

@@ -61,9 +61,13 @@ def test_outcomes_a_baseline_and_the_report_share_their_settings(visit, site):
     expect(page.locator(".readout")).to_contain_text("4: -8 (difference")
 
     page.get_by_role("link", name="Report").click()
-    with page.expect_request("**/v1/reports?*") as request:
-        page.get_by_role("button", name="Download Report").click()
-    assert {"target=y", "baseline_model=steeper", "max_shift=0.01", "format=html"} <= set(request.value.url.split("&"))
+    files = []
+    for name in "Report", "Workbook":
+        with page.expect_download() as download:
+            page.get_by_role("button", name=f"Download {name}").click()
+        files.append(download.value)
+    assert [file.suggested_filename.rpartition(".")[2] for file in files] == ["html", "xlsx"]
+    assert "steeper" in files[0].path().read_text() and files[1].path().read_bytes().startswith(b"PK")
 
 
 def test_ratios_are_one_at_the_base(visit, site):

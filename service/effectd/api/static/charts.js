@@ -9,7 +9,8 @@ const EMBEDDING = { ast: true, renderer: "svg", actions: false, tooltip: false, 
 const AXIS_WIDTH = 64;
 const NARROWEST = 100;
 const LEVEL_WIDTH = 18;
-const LEGEND_COLUMN_WIDTH = 170;
+/** The width for which the service lays out a panel with its labels. A plot that is wider has many levels. */
+const USUAL_ROOM = 440;
 const WRAPPED_AT = 66;
 
 /** A specification, and all those within it. */
@@ -23,7 +24,7 @@ function resized(panel, width, room) {
   const move = (pixel) => (pixel > before ? pixel - before + width : (pixel * width) / before);
   for (const part of partsOf(copy)) {
     if (part.width) part.width = width;
-    const { x, x2, y } = part.encoding ?? {};
+    const { x, x2, y, color } = part.encoding ?? {};
     for (const channel of [x, x2]) if (typeof channel?.value === "number") channel.value = move(channel.value);
     if (x?.scale?.range) x.scale.range = x.scale.range.map(move);
     if (x?.axis?.values) x.axis.labelOverlap = "greedy";
@@ -31,6 +32,10 @@ function resized(panel, width, room) {
       Object.assign(x.axis, { labelAngle: -90, labelOverlap: "greedy" });
     }
     if (y?.axis?.labelLimit) y.axis.labelLimit = Math.min(y.axis.labelLimit, room / 2);
+    if (color?.legend?.columns) {
+      const columns = Math.max(1, Math.floor((color.legend.columns * room) / USUAL_ROOM));
+      Object.assign(color.legend, { columns, labelLimit: room - 2 * AXIS_WIDTH });
+    }
   }
   return copy;
 }
@@ -38,10 +43,9 @@ function resized(panel, width, room) {
 /** Draws the panel in `frame`. The labels' width is known only then, so it may be drawn once more to fit. */
 async function draw(frame, panel, config, room) {
   const { default: embed } = await import("./vendor/vega/vega.js");
-  const legend = { ...config.legend, columns: Math.max(2, Math.floor(room / LEGEND_COLUMN_WIDTH)) };
   const drawn = async (width) => {
     const holder = element("div", { ariaHidden: "true" });
-    const spec = { ...resized(panel, Math.max(width, NARROWEST), room), config: { ...config, legend }, padding: 4 };
+    const spec = { ...resized(panel, Math.max(width, NARROWEST), room), config, padding: 4 };
     (await embed(holder, spec, EMBEDDING)).finalize();
     return holder;
   };
@@ -73,5 +77,6 @@ export function panelElement({ title = {}, ...panel }, config, heading) {
   }).observe(frame);
   const subtitle = element("div", { className: "subtitle" }, unwrapped([title.subtitle ?? []].flat()));
   const caption = element("div", {}, heading ?? element("h3", {}, wrappable(name)), subtitle);
-  return element("div", { className: "panel" }, caption, frame);
+  const isWide = partsOf(panel).some((part) => part.width > USUAL_ROOM);
+  return element("div", { className: isWide ? "panel wide" : "panel" }, caption, frame);
 }
