@@ -37,6 +37,7 @@ def create_app(service: Service) -> ASGIApp:
     add_page(app)
     app.openapi = cache(partial(openapi.document, app, service.settings.path_prefix))  # type: ignore[method-assign]
     install_handlers(app)
+    app.openapi()  # FastAPI prepares its routes on first use, which no request should pay for.
 
     guarded: ASGIApp = Guards(app, service.settings)
     if service.settings.cors_origins:

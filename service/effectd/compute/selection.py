@@ -16,7 +16,7 @@ from effectd.messages import GroupInfo, RowSpec, Subset
 from effectd.models.links import CLIP
 from effectd.models.predictor import BoundModel, Predictor
 from effectd.settings import Limits
-from effectd.stats.correlation import MOST_INDICATORS, Design
+from effectd.stats.correlation import Design
 from effectd.stats.curve import FEWEST_ROWS
 from effectd.stats.moments import weighted_std
 from effectd.tables.conditions import Rule
@@ -78,11 +78,10 @@ class Selection:
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it holds: its arrays of rows, and the columns for the correlation warning."""
-        widths = (min(len(own.variable.levels or "x"), MOST_INDICATORS) for own in self.features.values())
-        columns = min(len(self.sample), ROWS_FOR_WARNINGS) * sum(widths)
+        design = 5 * min(len(self.sample), ROWS_FOR_WARNINGS) * len(self.features)
         held: list[object] = [self.filtered, self._weights, self.sample, *(members for _, members in self._members)]
         held += [reason.applies for reason in self._reasons]
-        return 8 * columns + sum(getattr(array, "nbytes", 0) for array in held)
+        return design + sum(getattr(array, "nbytes", 0) for array in held)
 
     def variable(self, name: str) -> Variable:
         """A feature as its model takes it, or any other column by its own type."""
