@@ -7,6 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import pytest
 from hypothesis import HealthCheck, settings
 
+from effectd.execution.worker.process import compile_kernels
 from tests.support.processes import Redis, Service
 
 settings.register_profile(
@@ -22,6 +23,12 @@ def pytest_addoption(parser):
         "--shared", type=Path, help="a folder with zoo/, slow/, reference/ and tables/, for the extra cases"
     )
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_sessionstart(session):
+    """Compiles the kernels once, so that no test's time limit has to allow for that."""
+    if not hasattr(session.config, "workerinput") and "NUMBA_CPU_NAME" not in os.environ:
+        compile_kernels()
 
 
 def pytest_generate_tests(metafunc):

@@ -216,8 +216,8 @@ OLDER_CPUS = [[], ["avx2", "fma"], ["avx2", "fma", "avx512f", "avx512bw"]]
     "features",
     [",".join(f"+{name}" for name in cpu) for cpu in OLDER_CPUS if all(map(get_host_cpu_features().get, cpu))],
 )
-def test_the_kernels_for_other_cpus(features, tmp_path):
-    cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+def test_the_kernels_for_other_cpus(features):
+    cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "test_regressors or symmetric"]
     run = subprocess.run(command, env=os.environ | cpu, capture_output=True, text=True)
     assert run.returncode == 0 and "2 passed" in run.stdout, run.stdout

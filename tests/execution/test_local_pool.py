@@ -6,7 +6,7 @@ import time
 import uvloop
 
 from effectd.execution.pools.local import LocalPool
-from effectd.execution.tasks import DrawChart
+from effectd.messages import DrawChart
 from effectd.settings import Settings
 
 CHART = DrawChart(b'{"data": {"values": [{"a": 1}]}, "mark": "point"}', "svg")

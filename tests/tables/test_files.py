@@ -40,7 +40,7 @@ def zipped(files):
 
 
 def workbook(buffer):
-    with pd.ExcelWriter(buffer) as writer:
+    with pd.ExcelWriter(buffer, engine="openpyxl") as writer:
         pd.DataFrame().to_excel(writer, sheet_name="empty")
         CLEAN.to_excel(writer, sheet_name="data", startrow=2, startcol=1, index=False)
         writer.sheets["data"]["B64"], writer.sheets["data"]["B66"] = CLEAN["size"].sum(), "Source: survey"
@@ -48,7 +48,7 @@ def workbook(buffer):
 
 
 def workbook_with_a_hidden_sheet(buffer):
-    with pd.ExcelWriter(buffer) as writer:
+    with pd.ExcelWriter(buffer, engine="openpyxl") as writer:
         CLEAN.head(5).to_excel(writer, sheet_name="old", index=False)
         pd.DataFrame({"Quarterly report": ["Draft"]}).to_excel(writer, sheet_name="cover", index=False)
         CLEAN.to_excel(writer, sheet_name="data", index=False)

@@ -23,7 +23,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def compile_kernels() -> None:
-    """Compiles every kernel, or loads it from the cache on disk, so that no request pays for that."""
+    """Compiles every kernel, or loads it from the cache on disk, for an image or before a node forks."""
     for module in disagreement, grids, summing, warm_up:
         module.warm_kernels()
 
@@ -36,7 +36,9 @@ class Worker:
         logs.configure(settings.log_level)
         if sys.platform == "linux":
             _tune_for_linux()
-        compile_kernels()
+        # Every curve needs these. An engine's kernels compile when a model that needs them is first loaded.
+        for module in grids, summing:
+            module.warm_kernels()
         self._cache, self._tasks = WorkerCache(settings), codec.decoder(Union[*HANDLERS])
         # Looking through the libraries' objects for garbage would now and then stall a task for 70 ms.
         gc.freeze()
