@@ -10,14 +10,18 @@ demo: $(VENV)/has-effectd
 	$(BIN)/effectd serve --demo $(if $(PORT),--port $(PORT))
 
 # SHARED: a folder with zoo/, reference/ and tables/, for the extra cases.
+# The tests of execution watch how busy workers are, so they need the machine to themselves.
+PYTEST = $(BIN)/pytest $(if $(SHARED),--shared=$(SHARED)) $(ARGS)
 test: $(VENV)/has-test
-	$(BIN)/pytest $(if $(SHARED),--shared=$(SHARED)) $(ARGS)
+	$(PYTEST) --numprocesses 2 --dist loadfile --ignore tests/execution
+	$(PYTEST) tests/execution
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 bench: $(VENV)/has-peers
 	$(BIN)/python -m benchmarks.speed $(ARGS)

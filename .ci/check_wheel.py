@@ -21,6 +21,8 @@ EXPECTED = {
     "/": b"effectd",
     "/static/page.js": b"import",
     "/static/vendor/swagger-ui/LICENSE": b"Apache",
+    "/static/vendor/vega/LICENSES.txt": b"vega-lite",
+    "/v1/reports?model=demo&dataset=demo&top=1": b"</html>",
     CHART: b"PNG",
 }
 WRITE_MODEL = """

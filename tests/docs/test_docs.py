@@ -86,6 +86,13 @@ def test_an_export_recipe_serves_the_source_models_scores(service, tmp_path, mon
     assert scope["client"].model("mine").verified
 
 
+def test_the_examples_of_reports_run(service, tmp_path):
+    for language, code in blocks("docs/reports.md", service):
+        done = run_block(language, code, tmp_path, url=service.url)
+        assert done.returncode == 0, done.stderr
+    assert "wind" in (tmp_path / "review.html").read_text() and (tmp_path / "review.xlsx").stat().st_size > 1000
+
+
 def test_the_examples_of_decisions_run(service):
     scope = {}
     for language, code in blocks("docs/decisions.md", service):

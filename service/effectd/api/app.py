@@ -3,6 +3,7 @@
 from functools import cache, partial
 from importlib.metadata import version
 
+import numpy.ma  # noqa: F401  (np.unique would import it during the first request)
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
