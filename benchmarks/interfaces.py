@@ -28,6 +28,8 @@ ANALYSES = {
     "surfaces, ALE": ("surfaces", {"feature": ["x0", "x1"], "method": "ale"}),
     "interactions, 500 rows": ("interactions", {"sample_size": 500}),
     "checks": ("checks", {"expected": "x0"}),
+    "monotonicity, one feature": ("monotonicity", {"increasing": "x0"}),
+    "marginals, one feature": ("marginals", ONE | {"target": "x1"}),
 }
 
 
@@ -45,7 +47,13 @@ def measure(service, folder, workload, asked):
     times["features"], _ = timed(partial(client.features, *pair.values()))
     for name, (route, parameters) in ANALYSES.items():
         times[name], _ = timed(partial(Caller(service), route, pair, **parameters))
-    for form in "json", "rows", "csv", "vega-lite", "svg", "png":
+    earlier = client.register_dataset(workload.table[::2])
+    times["client, comparison of two datasets"], _ = once(
+        partial(client.comparisons, *pair.values(), baseline_dataset=earlier)
+    )
+    times["client, first what-if"], _ = once(partial(client.whatif, *pair.values(), rows=workload.table[:1]))
+    times["client, report"], _ = once(partial(client.report, *pair.values(), target="x1"))
+    for form in "json", "rows", "csv", "xlsx", "vega-lite", "svg", "png":
         times[f"format={form}"], _ = timed(
             lambda form=form: service.ask("effects", pair, FRESH, format=form, **asked).raise_for_status()
         )
