@@ -10,7 +10,7 @@ from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 from tests.models.test_zoo import load
 from tests.support.exports import export
-from tests.support.graphs import formula
+from tests.support.graphs import formula, random_trees, tree_model
 from tests.support.oracle import Scorer, assert_problem, lines
 
 RANDOM = np.random.default_rng(0)
@@ -67,6 +67,23 @@ def test_thresholds_are_found_behind_a_scaler_and_in_bins(service, steps):
     )
     falls = (np.maximum.accumulate(curves, axis=1) - curves).max(axis=1)
     assert rule["exact"] and [example["size"] for example in rule["worst"]] == approx(falls, abs=1e-5)
+
+
+@pytest.mark.parametrize("aggregate", ["SUM", "MAX"], ids=["tree engine", "general engine"])
+@pytest.mark.parametrize("mode", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])
+def test_every_kind_of_split_is_tried_on_both_sides_of_its_threshold(service, mode, aggregate):
+    cuts, table = np.float32([-1, 1, 2]), TABLE.where(TABLE.abs() > 0.5, 1)
+    trees = random_trees(np.random.default_rng(1), trees=6, depth=3, width=3, modes=[mode], values=cuts)
+    onnx = tree_model(*trees, 3, aggregate_function=aggregate)
+    (rule,) = rules_of(
+        service, service.pair(onnx, table, feature_names=list(TABLE)), increasing="income", tolerance=1e-4
+    )
+    score = Scorer(onnx, {"x": list(TABLE)})
+    points = np.unique([cuts, np.nextafter(cuts, np.float32(9)), np.nextafter(cuts, np.float32(-9))])
+    curves = lines(lambda rows: score(rows)[:, 0], table, "income", points)
+    falls = (np.maximum.accumulate(curves, axis=1) - curves).max(axis=1)
+    assert rule["exact"] and rule["rows_violating"] == (falls > 1e-4).sum()
+    assert [own["size"] for own in rule["worst"]] == approx(np.sort(falls[falls > 1e-4])[:-11:-1], abs=1e-5)
 
 
 def test_a_dip_one_value_wide_is_found(service):

@@ -41,7 +41,7 @@ def find_points(cache: WorkerCache, spec: PointsSpec) -> tuple[Floats, bool]:
     low, high = values[0], values[-1]
     if not bound.feature.dtype.startswith("float") and high - low < spec.grid_size:
         return np.arange(low, high + 1), True
-    starts, is_exact = find_breakpoints(model.graph, model.manifest, bound.feature, low, high)
+    starts, is_exact = find_breakpoints(model, bound.feature, low, high)
     # Where an interval holds a value of the table, that one stands for it, as it reads better in an example.
     held = values[np.searchsorted(values, starts)]
     points = np.where(held < np.append(starts[1:], np.inf), held, starts)

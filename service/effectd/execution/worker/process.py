@@ -23,7 +23,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def compile_kernels() -> None:
-    """Compiles every kernel, or loads it from the cache on disk, for an image or before a node forks."""
+    """Compiles every kernel, or loads it from the cache on disk, for an image, or before a node starts its workers."""
     for module in disagreement, grids, summing, warm_up:
         module.warm_kernels()
 

@@ -7,10 +7,12 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from effectd.arrays import Array, Floats
-from effectd.engines.trees.forest import GT, GTE, LEAF, LEQ, LT, MEMBER
+from effectd.engines.trees.forest import GT, GTE, LEAF, LEQ, LT, MEMBER, Forest
 from effectd.models.encoding import example_row
+from effectd.models.loaded import LoadedModel
 from effectd.models.manifest import Manifest
 from effectd.models.onnx.engines.tree_reader import split_members, split_modes
+from effectd.models.onnx.engines.trees import TreeEngine
 from effectd.models.onnx.graph import TREE_OPERATORS, Graph, attribute, reads
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.session import Session, feed_of
@@ -29,18 +31,19 @@ class _Tests(NamedTuple):
     or_equal: Array
 
 
-def find_breakpoints(
-    graph: Graph, manifest: Manifest, feature: Feature, low: float, high: float
-) -> tuple[Floats, bool]:
+def find_breakpoints(model: LoadedModel, feature: Feature, low: float, high: float) -> tuple[Floats, bool]:
     """`low`, and each value up to `high` from which some tree's split or some bin's edge has another outcome.
 
     Also says whether the model reads the feature in no other way. If so, no row's prediction changes from one of
     these values until the next.
     """
+    # The tree engine has read its splits already, and its graph needs no parsing.
+    engine, manifest = model.engine, model.manifest
+    graph, forest = (engine.graph, engine.forest) if isinstance(engine, TreeEngine) else (model.graph, None)
     slot, lineage = feature.slots[0], trace_columns(graph, manifest.inputs)
     comparisons = [node for node in graph.nodes if _compared(lineage, node)]
     found, is_exact = [np.array([low])], _reaches_only_trees(graph, manifest, comparisons, slot)
-    for tests in _all_tests(lineage, comparisons):
+    for tests in _all_tests(lineage, comparisons, forest):
         traces = lineage.traces[tests.tensor].ravel()
         is_own = np.array([trace.slot == slot and not trace.marks_missing for trace in traces])[tests.elements]
         # Only on a linear function of the feature is a test known to change its outcome just once.
@@ -63,7 +66,7 @@ def _compared(lineage: Lineage, node: NodeProto) -> tuple[str, Array] | None:
     return (traced[0], limits) if len(traced) == 1 and limits is not None and limits.dtype.kind in "fiu" else None
 
 
-def _all_tests(lineage: Lineage, comparisons: list[NodeProto]) -> Iterator[_Tests]:
+def _all_tests(lineage: Lineage, comparisons: list[NodeProto], forest: Forest | None) -> Iterator[_Tests]:
     for tensor, limits in filter(None, (_compared(lineage, node) for node in comparisons)):
         shape = lineage.traces[tensor].shape
         pairs = np.broadcast_arrays(np.arange(np.prod(shape)).reshape(shape), limits)
@@ -73,17 +76,28 @@ def _all_tests(lineage: Lineage, comparisons: list[NodeProto]) -> Iterator[_Test
             )
     for node in lineage.mixers:
         if node.op_type in TREE_OPERATORS and node.input[0] in lineage.traces:
-            modes, columns = split_modes(node), attribute(node, "nodes_featureids")
-            limits, (owners, members) = (
-                attribute(node, "nodes_values", attribute(node, "nodes_splits")),
-                split_members(node, modes),
-            )
-            for or_equal, others in (False, (LT, GTE)), (True, (LEQ, GT)):
-                is_kept = ~np.isin(modes, (LEAF, MEMBER, *others))
-                elements = np.append(columns[is_kept], columns[owners])
-                yield _Tests(
-                    node.input[0], elements, np.append(limits[is_kept], members), np.full(len(elements), or_equal)
-                )
+            yield from _node_tests(node) if forest is None else _forest_tests(node.input[0], forest)
+
+
+def _node_tests(node: NodeProto) -> Iterator[_Tests]:
+    modes, columns = split_modes(node), attribute(node, "nodes_featureids")
+    limits = attribute(node, "nodes_values", attribute(node, "nodes_splits"))
+    owners, members = split_members(node, modes)
+    for or_equal, others in (False, (LT, GTE)), (True, (LEQ, GT)):
+        is_kept = ~np.isin(modes, (LEAF, MEMBER, *others))
+        elements = np.append(columns[is_kept], columns[owners])
+        yield _Tests(node.input[0], elements, np.append(limits[is_kept], members), np.full(len(elements), or_equal))
+
+
+def _forest_tests(tensor: str, forest: Forest) -> Iterator[_Tests]:
+    columns, counts = forest.nodes["column"], forest.nodes["count"]
+    is_cut = (columns >= 0) & (counts == 0)
+    yield _Tests(tensor, columns[is_cut], forest.nodes["threshold"][is_cut], np.zeros(is_cut.sum(), bool))
+    sets = forest.nodes[(columns >= 0) & (counts > 0)]
+    starts = np.repeat(sets["first"] + sets["count"] - np.cumsum(sets["count"]), sets["count"])
+    elements, members = np.repeat(sets["column"], sets["count"]), forest.members[starts + np.arange(len(starts))]
+    for or_equal in False, True:
+        yield _Tests(tensor, elements, members, np.full(len(members), or_equal))
 
 
 def _reaches_only_trees(graph: Graph, manifest: Manifest, comparisons: list[NodeProto], slot: int) -> bool:
