@@ -116,6 +116,8 @@ def test_pasted_names_are_shown_back_and_an_edited_file_is_named(visit, tmp_path
     file.write_text("a\n1\n")
     os.utime(file, (1e9, 1e9))
     form.get_by_label("File").set_input_files(file)
+    # The browser notes the file's time a moment after it is chosen, and at the latest when it is first read.
+    assert form.get_by_label("File").evaluate("input => input.files[0].text()") == "a\n1\n"
     file.write_text("a\n1\n2\n")
     form.get_by_role("button", name="Upload").click()
     expect(form.get_by_role("alert")).to_contain_text("“edited.csv” has changed")
