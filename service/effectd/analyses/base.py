@@ -84,6 +84,11 @@ def as_part(value: Json | list[Json]) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY, default=lambda array: array.tolist())[1:-1]
 
 
+def entries_in(parts: list[bytes]) -> list[Json]:
+    """The entries of all these parts, parsed again, for an `assemble` that ranks or judges them."""
+    return list(orjson.loads(b"[%b]" % b",".join(parts)))
+
+
 async def finish_in_thread(finish: Callable[..., Json | list[Json]], *arguments: Any) -> bytes:
     """The part that `finish` gives. It runs in a thread, as a large one would hold up every other request."""
     return await asyncio.to_thread(lambda: as_part(finish(*arguments)))

@@ -1,4 +1,4 @@
-"""Compiles every engine's kernels, or loads them from the cache, so that no request pays for that."""
+"""Compiles every engine's kernels, or loads them from the cache, ahead of any model that needs them."""
 
 import numpy as np
 

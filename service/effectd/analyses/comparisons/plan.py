@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import orjson
 from msgspec import structs
 
-from effectd.analyses.base import Analysis, Plan, Workers, as_part, finish_in_thread
+from effectd.analyses.base import Analysis, Plan, Workers, as_part, entries_in, finish_in_thread
 from effectd.analyses.comparisons.entries import Pair, as_entries, flat_like
 from effectd.analyses.comparisons.specs import PairedAleSpec, PairedIceSpec, PredictionSpec, SharedGridSpec, Side
 from effectd.analyses.comparisons.views import VIEW
@@ -186,7 +185,7 @@ async def _on_two_datasets(context: Context, unit: FeatureUnit, workers: Workers
 
 def rank(parts: list[bytes]) -> bytes:
     """From the units' parts to the answer's fields. The first part is that of the predictions as a whole."""
-    overall, *entries = orjson.loads(b"[%b]" % b",".join(parts))
+    overall, *entries = entries_in(parts)
     for entry in entries:
         shift = entry["shift"] if entry["row_shift"] is None else entry["row_shift"]
         entry["relative_shift"] = shift / overall["units"][entry["output"]]

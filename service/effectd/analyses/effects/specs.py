@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from effectd.arrays import Array
-from effectd.messages import Axis, Measurement, Warnings
+from effectd.messages import Axis, Facts, Measurement, Sums, Warnings
 from effectd.schemas.requests import Center, Method
 from effectd.stats.ale import AleSums
 from effectd.stats.curve import Origin
@@ -53,29 +53,26 @@ class Centring:
         return np.exp(np.minimum(values, LARGEST_EXPONENT)) if self.is_ratio else values
 
 
-class IceSpec(Measurement[IceFacts, IceSums], frozen=True):
-    """Every row at every point of one grid: for `pdp`, `ice` and `derivative`."""
-
+class _Curve(Measurement[Facts, Sums], frozen=True):
     feature: str
     method: Method
     grid: tuple[str, ...]
     grid_size: int
     centring: Centring
     confidence: float | None
+
+
+class IceSpec(_Curve[IceFacts, IceSums], frozen=True):
+    """Every row at every point of one grid: for `pdp`, `ice` and `derivative`."""
+
     ice_lines: int
     centred_pdp: tuple[tuple[tuple[float, ...], ...], ...] = ()
     """For a band around a mean-centred PDP: the curve itself, by group and output."""
 
 
-class AleSpec(Measurement[CurveFacts, AleSums], frozen=True):
+class AleSpec(_Curve[CurveFacts, AleSums], frozen=True):
     """Every row at the points beside its own value: for `ale` and `rhale`."""
 
-    feature: str
-    method: Method
-    grid: tuple[str, ...]
-    grid_size: int
-    centring: Centring
-    confidence: float | None
     bins: int
 
 

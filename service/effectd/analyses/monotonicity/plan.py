@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import orjson
 
-from effectd.analyses.base import Analysis, Plan, Workers, as_part, provenance
+from effectd.analyses.base import Analysis, Plan, Workers, as_part, entries_in, provenance
 from effectd.analyses.context import Context
 from effectd.analyses.monotonicity.views import VIEW
 from effectd.arrays import Array, Floats
@@ -120,7 +119,7 @@ def _overall_direction(sums: ViolationSums) -> str:
 
 def verdict(parts: list[bytes]) -> bytes:
     """From the features' parts to the fields `passed` and `rules`."""
-    rules = orjson.loads(b"[%b]" % b",".join(parts))
+    rules = entries_in(parts)
     return as_part({"passed": all(rule["passed"] for rule in rules), "rules": rules})
 
 

@@ -2,9 +2,7 @@
 
 import math
 
-import orjson
-
-from effectd.analyses.base import Analysis, Plan, as_part
+from effectd.analyses.base import Analysis, Plan, as_part, entries_in
 from effectd.analyses.context import Context
 from effectd.analyses.effects import plan as effects
 from effectd.analyses.effects.specs import CurveSpec
@@ -21,7 +19,7 @@ def plan(context: Context, request: SummaryRequest) -> Plan[CurveSpec]:
 def rank(parts: list[bytes]) -> bytes:
     """From the PDPs' parts to the field `features`, most influential first."""
     rows = []
-    for entry in orjson.loads(b"[%b]" % b",".join(parts)):
+    for entry in entries_in(parts):
         entry["influence"] = math.hypot(entry["importance"], entry["heterogeneity"]["score"])
         rows.append({name: entry[name] for name in ("feature", *FeatureSummary.model_fields)})
     return as_part({"features": sorted(rows, key=lambda row: -row["influence"])})
