@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import TLRUCache
@@ -42,6 +42,13 @@ class ByteCache(Generic[V]):
             self._entries.pop(key, None)
             if size + ENTRY_BYTES <= self.most_bytes:
                 self._entries[key] = _Entry(value, size + ENTRY_BYTES, seconds)
+        return value
+
+    def get_or_make(self, key: Hashable, make: Callable[[], V], size: Callable[[V], int]) -> V:
+        """The value under `key`, which is made and kept if it is not there."""
+        if (value := self.get(key)) is None:
+            value = make()
+            self.put(key, value, size(value))
         return value
 
     def drop(self, key: Hashable) -> None:

@@ -14,7 +14,7 @@ from effectd.messages import Facts, GroupInfo, GroupResult, Measurement, Sums, T
 from effectd.schemas.requests import AnalysisRequest
 from effectd.schemas.results import Result
 
-ALGORITHM_VERSION = 5
+ALGORITHM_VERSION = 6
 """Raise it whenever a result changes, so that no cache serves the old one."""
 
 Request = TypeVar("Request", bound=AnalysisRequest)

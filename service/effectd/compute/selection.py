@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from effectd.arrays import Floats, Indices, Mask
 from effectd.compute.groups import cut_rows, group_rows
 from effectd.compute.skipping import SkipReason, are_scorable, explain, reasons_in, usable_rows
 from effectd.errors import Code, EffectdError, quoted
-from effectd.messages import GroupInfo, RowSpec, Subset
+from effectd.messages import ROWS_FOR_WARNINGS, GroupInfo, RowSpec, Subset
 from effectd.models.links import CLIP
 from effectd.models.predictor import BoundModel, Predictor
 from effectd.settings import Limits
@@ -22,7 +22,6 @@ from effectd.stats.moments import weighted_std
 from effectd.tables.conditions import Rule
 from effectd.tables.variables import ALL, Rows, Variable, plain_variable, without_copying
 
-ROWS_FOR_WARNINGS = 4096
 ALL_ROWS = Subset(None, ())
 
 
@@ -39,14 +38,16 @@ class Selection:
     """A spec's rows, and a predictor for each of its models."""
 
     def __init__(
-        self, models: list[BoundModel], spec: RowSpec, excluded: tuple[int, ...] | None, limits: Limits
+        self,
+        models: list[BoundModel],
+        spec: RowSpec,
+        excluded: tuple[int, ...] | None,
+        limits: Limits,
+        select: Callable[[RowSpec], "Selection"] | None = None,
     ) -> None:
-        """`models` are all bound to the same table. `excluded` is as in `Shard`."""
+        """`models` are all bound to the same table. `excluded` is as in `Shard`. `select` gives other selections."""
         self.spec, self.models, self.table, self._is_screened = spec, models, models[0].table, excluded is not None
-        self.predictors = [
-            Predictor(model, own.outputs, spec.scale) for model, own in zip(models, spec.models, strict=True)
-        ]
-        self.predictor = self.predictors[0]
+        self._select, self._position = select, 0
         self.features = {name: feature for model in reversed(models) for name, feature in model.features.items()}
         """Those of all models. Where two have the same one, it is as the first takes it."""
         self.grids: dict[str, tuple[int, object]] = {}
@@ -61,6 +62,11 @@ class Selection:
         rows = np.flatnonzero(kept)
         self.filtered: Rows = ALL if len(rows) == self.table.rows else rows
         self.sample, self._members = self._draw_groups(rows, limits.max_groups)
+        self.predictors = [
+            Predictor(model, own.outputs, spec.scale, len(self.sample))
+            for model, own in zip(models, spec.models, strict=True)
+        ]
+        self.predictor = self.predictors[0]
 
         self._reasons = [
             reason for model in models for own in model.features.values() for reason in reasons_in(own, self.sample)
@@ -77,12 +83,13 @@ class Selection:
 
     @property
     def nbytes(self) -> int:
-        """Roughly the memory that it holds: its arrays of rows, and the design for the correlation warning."""
+        """Roughly the memory that it holds: its rows, their kept columns, and the design for warnings."""
         levels = [len(feature.variable.levels or ()) for feature in self.features.values()]
         design = design_bytes(min(len(self.sample), ROWS_FOR_WARNINGS), levels)
         held: list[object] = [self.filtered, self._weights, self.sample]
         held += [members for _, members in self._members] + [reason.applies for reason in self._reasons]
-        return design + sum(getattr(array, "nbytes", 0) for array in held)
+        kept = sum(predictor.kept.most_bytes for predictor in self.predictors)
+        return design + kept + sum(getattr(array, "nbytes", 0) for array in held)
 
     def variable(self, name: str) -> Variable:
         """A feature as its model takes it, or any other column by its own type."""
@@ -120,7 +127,8 @@ class Selection:
     def of_model(self, position: int) -> "Selection":
         """The same rows, with another of the models as `predictor`."""
         view = copy.copy(self)
-        view.predictor, view.features = self.predictors[position], self.features | self.models[position].features
+        view.predictor, view._position = self.predictors[position], position
+        view.features = self.features | self.models[position].features
         return view
 
     def sampled(self) -> dict[Subset, Indices]:
@@ -224,22 +232,38 @@ class Selection:
         features, taken = self.features.items(), without_copying(rows)
         return {name: (own.values(taken), own.kind == "categorical") for name, own in features if name != without}
 
-    @cached_property
-    def _rows_for_warnings(self) -> Indices:
-        return draw(self.sample[usable_rows(self._reasons, len(self.sample))], ROWS_FOR_WARNINGS, 0)
-
-    @cached_property
+    @property
     def design(self) -> Design:
         """The features of some usable rows, for the warning on correlation."""
-        return Design(self.feature_values(self._rows_for_warnings))
+        return self._reference._design
 
-    @cached_property
+    @property
     def prediction_std(self) -> Floats:
         """The standard deviation of each output's predictions on some usable rows, or 0 if there are none."""
-        predictions = self.predictor.predict_all(self._rows_for_warnings)
-        scorable = are_scorable(predictions)
-        weights = self.weights(self._rows_for_warnings[scorable])
-        return np.array([weighted_std(values[0, scorable], weights / weights.sum()) for values in predictions])
+        return self._reference._prediction_stds[self._position]
+
+    @property
+    def _reference(self) -> "Selection":
+        """The rows that decide warnings. Requests that differ only in their sample or groups share them."""
+        spec, size = self.spec, min(len(self.sample), ROWS_FOR_WARNINGS)
+        shared = RowSpec(spec.models, spec.dataset, spec.scale, spec.rules, spec.weight, spec.exposure, size)
+        return self._select(shared) if self._select else self
+
+    @cached_property
+    def _usable(self) -> Indices:
+        return self.sample[usable_rows(self._reasons, len(self.sample))]
+
+    @cached_property
+    def _design(self) -> Design:
+        return Design(self.feature_values(self._usable))
+
+    @cached_property
+    def _prediction_stds(self) -> list[Floats]:
+        def stds(predictions: Floats) -> Floats:
+            weights = self.weights(self._usable[scorable := are_scorable(predictions)])
+            return np.array([weighted_std(values[0, scorable], weights / weights.sum()) for values in predictions])
+
+        return [stds(predictor.predict_all(self._usable)) for predictor in self.predictors]
 
 
 def draw(rows: Indices, count: int, seed: int) -> Indices:

@@ -133,7 +133,7 @@ class WorkerCache:
 
         def select() -> Selection:
             models = [self.bound_model(model.id, dataset) for model in spec.models]
-            return Selection(models, spec, excluded, self.settings)
+            return Selection(models, spec, excluded, self.settings, self.selection)
 
         return _kept(self._derived, (spec, excluded), select, lambda selection: selection.nbytes)
 
@@ -148,7 +148,5 @@ def release_memory() -> None:
 
 def _kept(cache: ByteCache[Any], key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
     """The value under `key`, made if it is not there. One that is too large is kept alone, as it is in use."""
-    if (value := cache.get(key)) is None:
-        value = make()
-        cache.put(key, value, min(max(size(value), FEWEST_BYTES), cache.most_bytes - ENTRY_BYTES))
-    return cast(T, value)
+    largest = cache.most_bytes - ENTRY_BYTES
+    return cast(T, cache.get_or_make(key, make, lambda value: min(max(size(value), FEWEST_BYTES), largest)))

@@ -8,6 +8,7 @@ from effectd.engines.distance.nearest import find_nearest
 from effectd.engines.distance.sums import partial_distances
 from effectd.engines.simd import LANES
 from effectd.engines.trees import symmetric
+from effectd.engines.trees.flat_forest import flatten
 from effectd.engines.trees.forest import NODE, Forest
 from effectd.engines.trees.kernels import Bitsets, GridChunk, RowLists, Symmetric, TreeKernel
 
@@ -24,7 +25,7 @@ def warm_kernels() -> None:
     forest = _full_tree(symmetric.FEWEST_LEVELS)
     kernels: list[TreeKernel] = [RowLists(forest), *map(Symmetric, filter(None, [symmetric.as_symmetric(forest)]))]
     for dtype in np.dtype(np.float32), np.dtype(np.float64):
-        kernels.append(Bitsets(forest, dtype))
+        kernels.append(Bitsets(flatten(forest, dtype), dtype))
         row, matrix = np.zeros(LANES, dtype), np.zeros((LANES, LANES), dtype)
         seconds, thirds = relu.in_slices(matrix), relu.in_slices(matrix[:1])
         relu.run(matrix[:1], row, row, seconds, matrix, matrix, thirds, np.zeros((1, 1, 1), dtype))

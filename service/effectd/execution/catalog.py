@@ -12,8 +12,9 @@ from typing import Any, BinaryIO, TypeVar, cast
 import orjson
 from msgspec.structs import replace
 
+from effectd.execution.preloading import Preloader
 from effectd.execution.scheduler import Scheduler
-from effectd.execution.tasks import ConvertDataset, DescribeFeatures, LoadAhead, Sample, ValidateModel
+from effectd.execution.tasks import ConvertDataset, DescribeFeatures, Sample, ValidateModel
 from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Metadata, Model, ModelMetadata, Page
 from effectd.settings import Settings
 from effectd.storage.records import DatasetRecord, ModelRecord, Record, forest_key
@@ -23,13 +24,12 @@ from effectd.storage.stores import STORAGE_FAILURES
 
 R = TypeVar("R", bound=Record)
 Described = Model | Dataset
-MOST_CELLS_LOADED_AHEAD = 5_000_000
+MOST_CELLS_PRELOADED = 5_000_000
 
 
 class Catalog:
-    def __init__(self, registry: Registry, scheduler: Scheduler, settings: Settings) -> None:
-        self._registry, self._scheduler, self._settings = registry, scheduler, settings
-        self._latest_model = self._latest_dataset = ""
+    def __init__(self, registry: Registry, scheduler: Scheduler, preloader: Preloader, settings: Settings) -> None:
+        self._registry, self._scheduler, self._preloader, self._settings = registry, scheduler, preloader, settings
 
     async def add_model(
         self,
@@ -62,18 +62,11 @@ class Catalog:
         derived = [task.converted, forest_key(task.upload)]
         described, is_new = await self._add(models, entry_id, size, files, derived, name, inspect, again=bool(sample))
         if is_new:
-            self._latest_model = entry_id
-            await self._load_ahead()
+            await self._preloader.preload(model=entry_id)
         elif sample:
             await asyncio.to_thread(models.update, entry_id, _as_verified)
             described = await asyncio.to_thread(self.describe, models, name or entry_id)
         return described, is_new
-
-    async def _load_ahead(self) -> None:
-        """Has the idle workers load the latest model and dataset, which are most likely to be asked for next."""
-        idle = self._scheduler.pool.capacity if self._latest_model and not self._scheduler.queued_tasks else 0
-        task = LoadAhead(self._latest_model, self._latest_dataset)
-        await asyncio.gather(*(self._scheduler.run(task) for _ in range(idle)), return_exceptions=True)
 
     async def add_dataset(self, file: BinaryIO, name: str | None, metadata: DatasetMetadata) -> tuple[Described, bool]:
         """Stores a table, if it can be read. Gives its description, and whether it is new."""
@@ -122,9 +115,8 @@ class Catalog:
             return DatasetRecord(**common, upload=task.upload, metadata=metadata, table=task.table, layout=layout)
 
         added, is_new = await self._add(repository, entry_id, size, {task.upload: file}, [task.table], name, convert)
-        if isinstance(added, Dataset) and is_new and added.rows * len(added.columns) <= MOST_CELLS_LOADED_AHEAD:
-            self._latest_dataset = added.id
-            await self._load_ahead()
+        if isinstance(added, Dataset) and is_new and added.rows * len(added.columns) <= MOST_CELLS_PRELOADED:
+            await self._preloader.preload(dataset=added.id)
         return added, is_new
 
     async def _add(

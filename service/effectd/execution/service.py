@@ -12,6 +12,7 @@ from effectd.execution.jobs import Jobs
 from effectd.execution.metrics import Metrics
 from effectd.execution.pools import Pool
 from effectd.execution.pools.local import LocalPool
+from effectd.execution.preloading import Preloader
 from effectd.execution.resolving import Resolver
 from effectd.execution.scheduler import Scheduler
 from effectd.execution.single_flight import SingleFlight
@@ -43,8 +44,8 @@ class Service:
         self._pool = pool = open_pool(settings)
         self.scheduler = scheduler = Scheduler(pool, settings.task_seconds)
         self.metrics = metrics = Metrics(lambda: pool.restarts)
-        self.catalog = Catalog(self.registry, scheduler, settings)
         self.resolver = Resolver(self.registry, settings)
+        self.catalog = Catalog(self.registry, scheduler, Preloader(self.resolver, scheduler), settings)
         single_flight = SingleFlight(scheduler, self.cache, settings.cache_seconds, metrics)
         self.jobs = jobs = Jobs(settings, single_flight, self.cache, metrics)
         self.answers = Answers(self.cache, settings.cache_seconds, jobs, scheduler, metrics)

@@ -26,10 +26,8 @@ class ValidateModel(Task[Manifest], frozen=True):
     sample: Sample | None
 
 
-class LoadAhead(Task[bool], frozen=True):
+class LoadModel(Task[bool], frozen=True):
     model: str
-    dataset: str
-    """Empty for none."""
 
 
 class ConvertDataset(Task[TableLayout], frozen=True):

@@ -24,6 +24,13 @@ class Texts(np.ndarray[Any, np.dtype[np.object_]]):
         return texts
 
 
+def tiled(values: Array, times: int) -> Array:
+    """A slot's values, so many times over."""
+    if isinstance(values, Texts) and values.labels is not None:
+        return Texts.picked(values.labels, np.tile(values.positions, times))
+    return np.concatenate([values] * times)
+
+
 def encode_numbers(feature: Feature, numbers: Array) -> Points:
     """What the feature's slots are sent for these numbers, [rows]. For codes, they are positions of levels."""
     if feature.encoding == "one_hot":
@@ -55,7 +62,7 @@ def encode_known_levels(feature: Feature, positions: Array) -> Points:
     return encode_numbers(feature, numbers[positions])
 
 
-def as_columns(points: Points) -> Columns:
+def as_columns(points: Points) -> list[Array]:
     return [points[slot] for slot in range(len(points))]
 
 

@@ -3,6 +3,7 @@
 The web process reads this too, so it must not import onnx.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -12,7 +13,7 @@ from effectd.engines import Cost
 from effectd.models.column_order import TrainingRange
 from effectd.schemas.registry import ModelDescription
 
-Columns = list[Array] | Array
+Columns = Sequence[Array] | Array
 """Rows for a model, [slots, rows], each slot in its own type. Slots are all inputs' columns in order."""
 
 Points = dict[int, Array]

@@ -1,6 +1,8 @@
 """Predicts a table's rows with some features overridden. Every statistic is built on `sweep` and `predict`."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,19 +10,20 @@ from effectd.arrays import Array, Floats, Indices, blocks_of
 from effectd.caching import ByteCache
 from effectd.models.binding import bind_columns
 from effectd.models.bound import BoundFeature, bind_feature
-from effectd.models.encoding import as_columns
+from effectd.models.encoding import as_columns, tiled
+from effectd.models.kept_columns import KeptColumns
 from effectd.models.loaded import LoadedModel
 from effectd.models.manifest import Columns, Points
 from effectd.schemas.requests import Scale
 from effectd.tables.table import Table
-from effectd.tables.variables import Rows, without_copying
+from effectd.tables.variables import without_copying
 
 Overrides = Mapping[str, Floats]
 """For some features: numbers, or positions among the feature's levels. NaN is a missing value."""
 
 MOST_BLOCK_ROWS, MOST_BLOCK_VALUES = 16_384, 2_000_000
 BYTES_PER_LEVEL = 300
-FEWEST_SLOTS_KEPT, MOST_BYTES_KEPT = 100, 128 << 20
+MOST_BYTES_KEPT = 128 << 20
 
 
 class BoundModel:
@@ -34,31 +37,20 @@ class BoundModel:
             name: bind_feature(name, feature, [table.columns[column] for column in columns])
             for feature, (name, columns) in zip(features, bound.items(), strict=True)
         }
-        inputs = model.manifest.inputs
-        self.slots, dtypes = sum(len(given.columns) for given in inputs), {given.dtype for given in inputs}
-        is_wide = self.slots >= FEWEST_SLOTS_KEPT and len(dtypes) == 1 and "object" not in dtypes
-        self._blocks: ByteCache[Array] = ByteCache(is_wide * min(8 * self.slots * table.rows, MOST_BYTES_KEPT))
-        """Of a wide table, as the model takes them. Encoding them again for each feature would take the most time."""
+        self.slots = sum(len(given.columns) for given in model.manifest.inputs)
 
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it holds beyond the model and the mapped table."""
         variables = [feature.variable for feature in self.features.values()]
-        return self._blocks.most_bytes + sum(
+        return sum(
             own.cells.nbytes * own.cells.flags.writeable + len(own.levels or ()) * BYTES_PER_LEVEL for own in variables
         )
 
-    def columns(self, rows: Indices, times: int = 1) -> Columns:
-        """These rows as the model takes them, repeated so many times. The caller must not change them."""
-        if not self._blocks.most_bytes:
-            return self._encode_rows(without_copying(rows) if times == 1 else np.tile(rows, times))
-        if (block := self._blocks.get(key := rows.tobytes())) is None:
-            block = np.array(self._encode_rows(without_copying(rows)))
-            self._blocks.put(key, block, block.nbytes + len(key))
-        return block if times == 1 else np.tile(block, times)
-
-    def _encode_rows(self, rows: Rows) -> Columns:
-        return as_columns(self.encode({name: feature.values(rows) for name, feature in self.features.items()}))
+    def columns(self, rows: Indices) -> list[Array]:
+        """These rows as the model takes them."""
+        taken = without_copying(rows)
+        return as_columns(self.encode({name: feature.values(taken) for name, feature in self.features.items()}))
 
     @np.errstate(invalid="ignore", over="ignore")
     def encode(self, overrides: Overrides) -> Points:
@@ -71,9 +63,19 @@ class BoundModel:
 class Predictor:
     """Some outputs of a bound model, on one scale. A row that the model cannot score gets NaN."""
 
-    def __init__(self, bound: BoundModel, outputs: tuple[int, ...], scale: Scale) -> None:
+    def __init__(self, bound: BoundModel, outputs: tuple[int, ...], scale: Scale, reused_rows: int = 0) -> None:
+        """`reused_rows` counts the rows that it will be asked about for one feature after another."""
         self.features, self.model = bound.features, bound.model
         self._bound, self._outputs, self._scale = bound, outputs, scale
+        manifest = bound.model.manifest
+        value_bytes = max(np.dtype(given.dtype).itemsize for given in manifest.inputs)
+        needed = reused_rows * max(bound.slots, manifest.width) * value_bytes
+        # Rows that do not all fit would each be evicted before their next use. Grids of other sizes cut other blocks.
+        self.kept: ByteCache[Any] = ByteCache(min(4 * needed, MOST_BYTES_KEPT) if needed < MOST_BYTES_KEPT else 0)
+
+    def _columns(self, rows: Indices) -> Columns:
+        encode = partial(self._bound.columns, rows)
+        return KeptColumns(self.kept, rows.tobytes(), encode) if self.kept.most_bytes else encode()
 
     def block_rows(self, points: int) -> int:
         """How many rows to predict at once, at this many points each."""
@@ -84,15 +86,20 @@ class Predictor:
     def sweep(self, points: Overrides) -> Callable[[Indices], Floats]:
         """For points that all rows share: a function from rows to their predictions, [outputs, points, rows]."""
         predict = self.model.sweep(self._bound.encode(points), self._outputs, self._scale)
-        return lambda rows: predict(self._bound.columns(rows))
+        # What is derived from kept rows uses their own values, which the model must therefore be able to take.
+        columns = self._columns if all(self.features[name].is_clean for name in points) else self._bound.columns
+        return lambda rows: predict(columns(rows))
 
     def predict(self, rows: Indices, own: Overrides | None = None) -> Floats:
         """Predictions, [outputs, variants, rows], for each row's `own` overrides, which are [variants, rows]."""
         own = own or {}
         variants = max(map(len, own.values()), default=1)
-        columns = self._bound.columns(rows, variants)
+        columns = self._columns(rows)
         if overridden := self._bound.encode({name: values.ravel() for name, values in own.items()}):
-            columns = [overridden.get(slot, values) for slot, values in enumerate(columns)]
+            columns = [
+                overridden[slot] if slot in overridden else tiled(values, variants)
+                for slot, values in enumerate(columns)
+            ]
         predictions = self.model.sweep({}, self._outputs, self._scale)(columns)
         return predictions.reshape(len(self._outputs), variants, len(rows))
 

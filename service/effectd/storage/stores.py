@@ -34,8 +34,8 @@ class Store(Protocol):
 
     def exists(self, key: str) -> bool: ...
 
-    def write(self, key: str, content: bytes | BinaryIO) -> None:
-        """Writes all or nothing."""
+    def write(self, key: str, content: bytes | BinaryIO | Path) -> None:
+        """Writes all or nothing. The file at a path may be moved into the store."""
 
     def locked(self, name: str) -> AbstractContextManager[None]:
         """Keeps every other holder of this lock waiting, on any replica, while the context lasts."""
@@ -96,11 +96,14 @@ class DirectoryStore:
     def locked(self, name: str) -> AbstractContextManager[None]:
         return file_lock(self._new_path(f"{LOCKS}/{name}"))
 
-    def write(self, key: str, content: bytes | BinaryIO) -> None:
+    def write(self, key: str, content: bytes | BinaryIO | Path) -> None:
         target, partial = self._new_path(key), self._new_path(f"{PARTIAL}/{uuid.uuid4().hex}")
         try:
-            with partial.open("xb") as file:
-                shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file, 1 << 20)
+            if isinstance(content, Path):
+                shutil.move(content, partial, shutil.copyfile)
+            with partial.open("ab") as file:
+                if not isinstance(content, Path):
+                    shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file, 1 << 20)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)
@@ -175,7 +178,7 @@ class BucketStore:
     def locked(self, name: str) -> AbstractContextManager[None]:
         return bucket_lock(self._bucket, f"{LOCKS}/{name}")
 
-    def write(self, key: str, content: bytes | BinaryIO) -> None:
+    def write(self, key: str, content: bytes | BinaryIO | Path) -> None:
         self._bucket.put(key, content)
 
     @contextmanager

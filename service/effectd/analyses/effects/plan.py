@@ -1,11 +1,12 @@
 """Plans a cache unit for each feature and method, and has the workers measure it."""
 
 import asyncio
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from effectd.analyses.base import Analysis, Plan, Workers, finish_in_thread, listed_under
+from effectd.analyses.base import Analysis, Plan, Workers, as_part, listed_under
 from effectd.analyses.context import Context
 from effectd.analyses.effects.entries import Finished, as_entries, finish_curves
 from effectd.analyses.effects.specs import AleSpec, Centring, CurveSpec, IceSpec, SensitivitySpec
@@ -19,7 +20,9 @@ from effectd.stats.curve import noise_floor
 from effectd.stats.rhale import CANDIDATES_PER_BIN
 from effectd.tables.names import spell
 
+T = TypeVar("T")
 ARRAYS_PER_ENTRY = 7
+FEW_VALUES = 3000
 
 
 def plan(context: Context, request: EffectsRequest) -> Plan[CurveSpec]:
@@ -42,7 +45,8 @@ def plan(context: Context, request: EffectsRequest) -> Plan[CurveSpec]:
 
 
 async def compute(context: Context, spec: CurveSpec, workers: Workers) -> bytes:
-    return await finish_in_thread(as_entries, context, spec, await measure_curves(context, spec, workers))
+    curves = await measure_curves(context, spec, workers)
+    return await finishing(context, spec, lambda: as_part(as_entries(context, spec, curves)))
 
 
 EFFECTS = Analysis(EffectsRequest, EffectsResult, VIEW, plan, compute, listed_under("effects"))
@@ -111,19 +115,27 @@ def curve_seconds(context: Context, spec: CurveSpec) -> float:
     return context.seconds(spec.rows, predictions_per_row(context, spec), is_sweep=isinstance(spec, IceSpec))
 
 
+def _value_count(context: Context, spec: CurveSpec, curves_per_group: int = 1) -> int:
+    """A bound on the numbers in a spec's entries."""
+    size = context.size(spec.rows)
+    curves = size.groups * curves_per_group
+    lines = min(curves * spec.ice_lines, size.rows) if isinstance(spec, IceSpec) else 0
+    return size.outputs * _grid_length(context, spec) * (curves * ARRAYS_PER_ENTRY + lines)
+
+
 def check_curves(context: Context, specs: list[CurveSpec], curves_per_group: int = 1) -> None:
     """Refuses curves that would pass a limit together."""
-    size = context.size(specs[0].rows)
-    curves = size.groups * curves_per_group
-
-    def arrays(spec: CurveSpec) -> int:
-        return curves * ARRAYS_PER_ENTRY + (min(curves * spec.ice_lines, size.rows) if isinstance(spec, IceSpec) else 0)
-
     context.check_size(
-        predictions=sum(size.rows * predictions_per_row(context, spec) for spec in specs),
-        values=sum(size.outputs * _grid_length(context, spec) * arrays(spec) for spec in specs),
+        predictions=context.size(specs[0].rows).rows * sum(predictions_per_row(context, spec) for spec in specs),
+        values=sum(_value_count(context, spec, curves_per_group) for spec in specs),
         points="`bins`" if all(isinstance(spec, AleSpec) for spec in specs) else "`grid_size`",
     )
+
+
+async def finishing(context: Context, spec: CurveSpec, work: Callable[[], T]) -> T:
+    """Does some work on a spec's curves: in a thread, unless handing it over would take longer than the work."""
+    is_one_curve = spec.rows.group_by is None and not spec.rows.regions and len(spec.rows.outputs) == 1
+    return work() if is_one_curve and _value_count(context, spec) < FEW_VALUES else await asyncio.to_thread(work)
 
 
 async def measure_curves(context: Context, spec: CurveSpec, workers: Workers, share: float = 1.0) -> list[Finished]:
@@ -135,7 +147,7 @@ async def measure_curves(context: Context, spec: CurveSpec, workers: Workers, sh
         first = await workers.measure(replace(spec, confidence=None, ice_lines=0), seconds, share)
         spec = replace(spec, centred_pdp=tuple(tuple(map(tuple, group.sums.centred.mean.tolist())) for group in first))
     groups: list[GroupResult[Any, Any]] = await workers.measure(spec, seconds, share)
-    curves = await asyncio.to_thread(finish_curves, spec, groups, context.manifest.rounding)
+    curves = await finishing(context, spec, lambda: finish_curves(spec, groups, context.manifest.rounding))
 
     # A flat curve does not show that the model ignores a feature: values off the grid, or missing ones, may matter.
     if flat := [curve for curve in curves if curve.is_flat]:

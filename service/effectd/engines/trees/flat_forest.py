@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from effectd.arrays import Array, Floats
+from effectd.arrays import Array, Floats, Mask
 from effectd.engines.trees.forest import Forest
 from effectd.engines.trees.tiles import Tests, distinct_tests
 from effectd.jit import compiled
@@ -22,6 +22,18 @@ class FlatForest(NamedTuple):
     ends: Array
     """For each tree: [end of its splits, end of its votes]."""
     base: Floats
+
+    def reading(self, columns: Array) -> Mask:
+        """Which trees split on any of these columns."""
+        splits = np.flatnonzero(np.isin(self.tests.nodes["column"], columns)[self.splits[:, 1]])
+        return np.bincount(np.searchsorted(self.ends[:, 0], splits, "right"), minlength=len(self.ends)) > 0
+
+    def only(self, trees: Mask) -> "FlatForest":
+        """Some of the trees."""
+        sizes = np.diff(self.ends, axis=0, prepend=0)
+        splits, votes = (np.flatnonzero(trees.repeat(own)) for own in sizes.T)
+        ends = sizes[trees].cumsum(axis=0).astype(np.uint32)
+        return FlatForest(self.tests, self.splits[splits], self.votes[votes], self.weights[votes], ends, self.base)
 
 
 def flatten(forest: Forest, dtype: np.dtype[Any]) -> FlatForest:

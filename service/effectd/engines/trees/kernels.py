@@ -10,12 +10,13 @@ from effectd.arrays import Array, Floats
 from effectd.engines import Block, Cost
 from effectd.engines.simd import LANES
 from effectd.engines.trees import bitsets, programs, rowlists, symmetric
-from effectd.engines.trees.flat_forest import flatten
+from effectd.engines.trees.flat_forest import FlatForest, flatten
 from effectd.engines.trees.forest import Forest
 from effectd.engines.trees.tiles import points_by_side
 
 # Bitsets cost by the leaf and row lists by the level, so large trees go by row lists.
 MOST_NODES_FOR_BITSETS = 2000
+FEW_TREES = 0.25
 
 
 class PreparedChunk(NamedTuple):
@@ -71,9 +72,14 @@ class RowLists:
 class Bitsets:
     block, cheap_points, cost = Block(), LANES, Cost(per_row=0.04, per_point=0.001)
 
-    def __init__(self, forest: Forest, dtype: np.dtype[Any]) -> None:
-        self.dtype = dtype if dtype == np.float32 else np.dtype(np.float64)
-        self._flat = flatten(forest, self.dtype)
+    def __init__(self, flat: FlatForest, dtype: np.dtype[Any]) -> None:
+        self._flat, self.dtype = flat, dtype
+
+    def few_reading(self, columns: Array) -> "Bitsets | None":
+        """The trees that split on these columns, if they are few enough to be worth sweeping apart."""
+        trees = self._flat.reading(columns)
+        trees[0] = True  # A forest is never empty.
+        return Bitsets(self._flat.only(trees), self.dtype) if trees.mean() <= FEW_TREES else None
 
     def prepare(self, chunk: GridChunk) -> PreparedChunk:
         swept, points, all_points, first, size = chunk
@@ -105,4 +111,5 @@ def best_kernel(forest: Forest, dtype: np.dtype[Any]) -> TreeKernel:
         return Symmetric(trees)
     if len(forest.nodes) > MOST_NODES_FOR_BITSETS * len(forest.roots):
         return RowLists(forest)
-    return Bitsets(forest, dtype)
+    dtype = dtype if dtype == np.float32 else np.dtype(np.float64)
+    return Bitsets(flatten(forest, dtype), dtype)

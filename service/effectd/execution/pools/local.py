@@ -26,9 +26,12 @@ START_ATTEMPTS = 3
 
 
 class _Worker:
-    def __init__(self) -> None:
-        self.has_started, self.failure = False, ""
+    def __init__(self, place: int) -> None:
+        self.place, self.has_started, self.failure = place, False, ""
         self._reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+
+    def __lt__(self, other: "_Worker") -> bool:
+        return self.place < other.place
 
     @property
     def is_ready(self) -> bool:
@@ -81,8 +84,8 @@ class LocalPool:
         self.failure: str | None = None
         self._has_started = False
         self._workers: dict[int, _Worker] = {}
-        # Last in, first out: the worker that just finished has the model loaded.
-        self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
+        # The first idle worker goes first, so that each tends to get the models and the rows that it had before.
+        self._idle: asyncio.PriorityQueue[_Worker] = asyncio.PriorityQueue()
         self._keepers: list[asyncio.Task[None]] = []
 
     @property
@@ -109,7 +112,7 @@ class LocalPool:
     async def _keep_filled(self, place: int) -> None:
         failures = 0
         while True:
-            worker = self._workers[place] = _Worker()
+            worker = self._workers[place] = _Worker(place)
             try:
                 with suppress(EOFError, ConnectionError):
                     await worker.live(self._settings, self._idle.put_nowait)

@@ -16,7 +16,7 @@ from effectd.compute.selection import Selection
 from effectd.compute.skipping import SkipReason
 from effectd.compute.worker_cache import WorkerCache, release_memory
 from effectd.errors import Code, EffectdError, quoted
-from effectd.execution.tasks import ConvertDataset, DescribeFeatures, LoadAhead, Sample, ValidateModel
+from effectd.execution.tasks import ConvertDataset, DescribeFeatures, LoadModel, Sample, ValidateModel
 from effectd.messages import ModelSpec, RowSpec
 from effectd.models.binding import bind_columns
 from effectd.models.bound import BoundFeature
@@ -39,6 +39,7 @@ from effectd.tables.table import Table, TableLayout
 
 MOST_LEVELS_LISTED = 1000
 MOST_VERIFIED_ROWS = 20_000
+SCRATCH_BYTES = 16 << 20
 SCRATCH_PREFIX = "effectd-table-"
 
 
@@ -71,12 +72,11 @@ def _validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
     return manifest
 
 
-def load_ahead(cache: WorkerCache, task: LoadAhead) -> bool:
-    """Loads a model and joins it to a dataset, so that their first request does not pay for that."""
+def load_model(cache: WorkerCache, task: LoadModel) -> bool:
+    """Loads a model and its kernels, so that its first request does not pay for that."""
     model = cache.model(task.model)
     model.sweep({}, (0,), "response")(example_row(model.manifest.description.features))
-    if task.dataset:
-        cache.bound_model(task.model, task.dataset)
+    np.ones(SCRATCH_BYTES, np.uint8)  # The heap keeps these pages. Getting them would cost a request 5 ms.
     return True
 
 
@@ -118,8 +118,7 @@ def convert_dataset(cache: WorkerCache, task: ConvertDataset) -> TableLayout:
             target, layout = convert(dict(files)[""] if "" in source.files else files, ingest)
         if task.earlier and (earlier := cache.table(task.earlier)).reads_as(Table.open(target, layout)):
             return earlier.layout
-        with target.open("rb") as file:
-            store.write(task.table, file)
+        store.write(task.table, target)
     return layout
 
 
@@ -162,7 +161,7 @@ def _describe(feature: BoundFeature, is_column: bool) -> FeatureInfo:
 
 HANDLERS: Handlers = {
     ValidateModel: validate_model,
-    LoadAhead: load_ahead,
+    LoadModel: load_model,
     ConvertDataset: convert_dataset,
     DescribeFeatures: describe_features,
 }

@@ -80,7 +80,8 @@ class EnsembleEngine:
             return self._finish(scores, columns, points)
 
         def score(columns: Columns) -> Floats:
-            starts = range(0, len(columns[0]), size)
+            if len(starts := range(0, len(columns[0]), size)) == 1:
+                return score_some(columns)
             return np.concatenate([score_some([own[first : first + size] for own in columns]) for first in starts], 2)
 
         return score

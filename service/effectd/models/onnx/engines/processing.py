@@ -10,6 +10,7 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Floats, Indices
 from effectd.engines import Unsupported
+from effectd.models.kept_columns import KeptColumns
 from effectd.models.manifest import Columns, Points
 from effectd.models.onnx.dependence import Dependence
 from effectd.models.onnx.engines.broadcasts import with_expanded_constants
@@ -52,10 +53,14 @@ class Preprocessing:
             raise Unsupported("its preprocessing has a shape that could not be followed")
 
     def on_rows(self, columns: Columns, points: Points) -> Array:
-        """The core's input, [width, rows], with any values in the columns that the points change."""
+        """The core's input, [width, rows], with any values in the columns that the points change. Do not change it."""
+        if isinstance(columns, KeptColumns):
+            return columns.derived(self, lambda: np.ascontiguousarray(self._run(columns.encode())))
+        return self._run(at_first_point(columns, points))
+
+    def _run(self, columns: Columns) -> Array:
         if self._session is None:
             return np.asarray(columns)
-        columns = at_first_point(columns, points)
         feed = feed_of(self._dependence.inputs, columns, self._session.graph.tensors_read)
         return self._session.run(feed | {name: own.on_rows(columns) for name, own in self._encoders.items()}).T
 
@@ -72,7 +77,9 @@ class Preprocessing:
     def joint(self, points: Points) -> tuple[Indices, PartialSweep] | None:
         """The core's columns that depend both on the points and on the row, if any, and the way to their values."""
         own = self._dependence
-        if not points or not len(columns := np.flatnonzero(own.varies(self._tensor, points).jointly)):
+        if not (points and self._session) or not len(
+            columns := np.flatnonzero(own.varies(self._tensor, points).jointly)
+        ):
             return None
         parts = [part for part in own.parts(self._tensor) if own.varies(part, points).jointly.any()]
         return columns, PartialSweep(own, parts, points)

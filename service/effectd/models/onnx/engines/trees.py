@@ -1,7 +1,7 @@
 """The engine for a tree ensemble: one pass gives a row's predictions at up to 64 points."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from onnx import NodeProto
@@ -9,16 +9,21 @@ from onnx import NodeProto
 from effectd.arrays import Array, Floats, Indices
 from effectd.engines.simd import LANES
 from effectd.engines.trees.forest import Forest
-from effectd.engines.trees.kernels import GridChunk, PreparedChunk, best_kernel
-from effectd.models.manifest import Columns, Points, point_count
+from effectd.engines.trees.kernels import Bitsets, GridChunk, PreparedChunk, TreeKernel, best_kernel
+from effectd.models.kept_columns import KeptColumns
+from effectd.models.manifest import Columns, Points
 from effectd.models.onnx.engines import Sweep
 from effectd.models.onnx.engines.discontinuities import refuse_discontinuities
+from effectd.models.onnx.engines.partial import PartialSweep
 from effectd.models.onnx.engines.processing import Postprocessing, Preprocessing
 from effectd.models.onnx.engines.steps import rounding_of_sum
 from effectd.models.onnx.engines.tree_reader import read_forest
 from effectd.models.onnx.graph import Graph
 
 KEPT_BYTES = 64 << 20
+FEWEST_WIDE_COLUMNS = 32
+Fill = Callable[[Array], Floats]
+"""From rows, [width, rows], to their curves, [outputs, points, rows]."""
 
 
 class TreeEngine:
@@ -58,28 +63,55 @@ class TreeEngine:
 
     def _sweep(self, points: Points) -> Sweep:
         changed, values = self._preprocessing.on_points(points)
-        joint = self._preprocessing.joint(points)
-        groups = joint[1].groups if joint else np.zeros(point_count(points), np.intp)
-        members = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
-        fills = [self._filler(changed, values[:, own], KEPT_BYTES // len(members)) for own in members]
+        if joint := self._preprocessing.joint(points):
+            return self._joint_sweep(points, changed, values, *joint)
+        whole = cache(partial(self._filler, self._kernel, changed, values))
+        by_few = self._by_few_trees(changed, values) if points else None
 
         def score(columns: Columns) -> Floats:
-            rows = np.ascontiguousarray(self._preprocessing.on_rows(columns, points), self._kernel.dtype)
-            if joint is None:
-                return self._postprocessing.on_sweep(fills[0](rows))
-            curves = np.empty((self._outputs, len(groups), rows.shape[1]))
-            for own, fill, joint_values in zip(members, fills, joint[1].on_rows(columns), strict=True):
-                rows[joint[0]] = joint_values.T
+            rows = self._rows(columns, points)
+            curves = by_few(columns, rows) if by_few and isinstance(columns, KeptColumns) else whole()(rows)
+            return self._postprocessing.on_sweep(curves)
+
+        return score
+
+    def _rows(self, columns: Columns, points: Points) -> Array:
+        return np.ascontiguousarray(self._preprocessing.on_rows(columns, points), self._kernel.dtype)
+
+    def _by_few_trees(self, changed: Indices, values: Array) -> Callable[[KeptColumns, Array], Floats] | None:
+        """In a wide table few trees may read the feature. The rest then come from each row's own score, found once."""
+        is_wide = self._preprocessing.width >= FEWEST_WIDE_COLUMNS
+        if not (is_wide and isinstance(self._kernel, Bitsets) and (few := self._kernel.few_reading(changed))):
+            return None
+        unchanged = self._preprocessing.on_points({})
+        at_points, as_they_are = self._filler(few, changed, values), self._filler(few, *unchanged)
+
+        def fill(columns: KeptColumns, rows: Array) -> Floats:
+            own_scores = columns.derived(self, lambda: self._filler(self._kernel, *unchanged)(rows))
+            return at_points(rows) + (own_scores - as_they_are(rows))
+
+        return fill
+
+    def _joint_sweep(self, points: Points, changed: Indices, values: Array, at: Indices, joint: PartialSweep) -> Sweep:
+        """The columns `at` depend on both the row and the point, so each group of points has rows of its own."""
+        members = [np.flatnonzero(joint.groups == group) for group in range(joint.groups.max() + 1)]
+        fills = [self._filler(self._kernel, changed, values[:, own], KEPT_BYTES // len(members)) for own in members]
+
+        def score(columns: Columns) -> Floats:
+            rows = self._rows(columns, points).copy()
+            curves = np.empty((self._outputs, len(joint.groups), rows.shape[1]))
+            for own, fill, joint_values in zip(members, fills, joint.on_rows(columns), strict=True):
+                rows[at] = joint_values.T
                 curves[:, own] = fill(rows)
             return self._postprocessing.on_sweep(curves)
 
         return score
 
-    def _filler(self, changed: Indices, values: Array, room: int) -> Callable[[Array], Floats]:
-        """From rows, [width, rows], to their curves where the `changed` columns take `values`, [changed, points]."""
+    def _filler(self, kernel: TreeKernel, changed: Indices, values: Array, room: int = KEPT_BYTES) -> Fill:
+        """For a sweep in which the `changed` columns take `values`, [changed, points]."""
 
         def prepare(first: int) -> PreparedChunk:
-            return self._kernel.prepare(GridChunk.of(self._preprocessing.width, changed, values, first))
+            return kernel.prepare(GridChunk.of(self._preprocessing.width, changed, values, first))
 
         # A surface has thousands of points. Chunks that there is no room to keep are prepared again for each block.
         firsts, kept = range(0, values.shape[1], LANES), {}

@@ -1,0 +1,62 @@
+"""What a worker keeps from one feature for the next changes no answer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from onnx import helper, numpy_helper
+
+from tests.support.graphs import formula, model_of, random_trees, tensor, tree_model
+from tests.support.oracle import Scorer
+
+
+def assert_all_features_equal_brute_force(service, model, table, **metadata):
+    pair, score = service.pair(model, table, feature_names=list(table), **metadata), Scorer(model, {"x": list(table)})
+    for effect in service.effects(pair, method="ice", grid_size=5, ice_lines=len(table)):
+        rows, output = table.iloc[effect["ice"]["row_ids"]], int(effect["output"][2:] or 0)
+        expected = np.transpose([score(rows.assign(**{effect["feature"]: at}))[:, output] for at in effect["grid"]])
+        np.testing.assert_allclose(effect["ice"]["lines"], expected, atol=1e-5)
+    return effect
+
+
+@pytest.mark.parametrize("targets", [1, 2])
+def test_a_wide_forest_in_which_few_trees_read_each_feature(service, targets):
+    random, width = np.random.default_rng(targets), 60
+    trees = random_trees(
+        random, trees=40, depth=3, width=width, modes=["LEQ", "GT"], values=[-0.5, 0, 0.5], targets=targets
+    )
+    table = pd.DataFrame(random.uniform(-1, 1, (300, width))).add_prefix("x")
+    table.iloc[::7, 3] = np.nan
+    last = assert_all_features_equal_brute_force(service, tree_model(*trees, width), table)
+    assert (last["engine"], last["rows_used"]) == ("trees", 300)
+
+
+def test_a_value_that_the_preprocessing_refuses_harms_no_curve_of_its_own_feature(service):
+    constants = {"first": [0], "second": [1], "effects": np.float32([3, 1, 2]), "weights": np.float32([[1], [2]])}
+    nodes = [
+        helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.array(value)))
+        for name, value in constants.items()
+    ]
+    nodes += [
+        helper.make_node("Gather", ["x", "first"], ["code"], axis=1),
+        helper.make_node("Floor", ["code"], ["whole"]),
+        helper.make_node("Cast", ["whole"], ["index"], to=7),
+        helper.make_node("Gather", ["effects", "index"], ["effect"]),
+        helper.make_node("Gather", ["x", "second"], ["size"], axis=1),
+        helper.make_node("Concat", ["effect", "size"], ["row"], axis=1),
+        helper.make_node("MatMul", ["row", "weights"], ["y"]),
+    ]
+    model = model_of(nodes, [tensor("x", np.float32, [None, 2])], [tensor("y", np.float32, [None, 1])])
+    pair = service.pair(model, {"code": [0, 1, 2, 9], "size": [1, 2, 3, 4]}, feature_names=["code", "size"])
+    effect = service.effect(pair, feature="code", grid=[0, 1, 2])
+    assert (effect["engine"], effect["rows_used"], effect["values"]) == ("dense", 4, [8, 6, 7])
+
+
+def test_the_warning_on_correlation_depends_on_the_filter_but_not_on_the_seed_or_the_groups(service):
+    random = np.random.default_rng(0)
+    x, side = random.random(12_000), random.integers(0, 2, 12_000)
+    pair = service.pair(
+        formula("a * b"), {"a": x, "b": np.where(side, x, 0.7 * x + 0.3 * random.random(12_000)), "side": side}
+    )
+    asked = [{}, {"seed": 1}, {"sample_size": "all"}, {"group_by": "side"}, {"filter": "side==1"}]
+    *same, filtered = (service.effects(pair, feature="a", **own)[0]["warnings"][0]["detail"] for own in asked)
+    assert len(set(same)) == 1 and "explain 100%" in filtered and "explain 100%" not in same[0]
