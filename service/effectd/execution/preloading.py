@@ -11,6 +11,7 @@ from effectd.execution.scheduler import Scheduler
 from effectd.execution.tasks import LoadModel
 from effectd.messages import ROWS_FOR_WARNINGS, Task
 from effectd.schemas.requests import EffectsRequest
+from effectd.storage.stores import STORAGE_FAILURES
 
 LONGEST_TRIAL_SECONDS = 0.1
 
@@ -26,7 +27,7 @@ class Preloader:
         if self._model:
             await self._on_idle_workers(LoadModel(self._model))
         if self._model and self._dataset:
-            with suppress(EffectdError):
+            with suppress(EffectdError, ValueError, *STORAGE_FAILURES):
                 await self._try_curve()
 
     async def _try_curve(self) -> None:
