@@ -10,11 +10,8 @@ demo: $(VENV)/has-effectd
 	$(BIN)/effectd serve --demo $(if $(PORT),--port $(PORT))
 
 # SHARED: a folder with zoo/, reference/ and tables/, for the extra cases.
-# The tests of execution watch how busy workers are, so they need the machine to themselves.
-PYTEST = $(BIN)/pytest $(if $(SHARED),--shared=$(SHARED)) $(ARGS)
 test: $(VENV)/has-test
-	$(PYTEST) --numprocesses 2 --dist loadfile --ignore tests/execution
-	$(PYTEST) tests/execution
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(if $(SHARED),--shared=$(SHARED)) $(ARGS)
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -3,6 +3,8 @@ import shutil
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tests run side by side, where a library's threads would only spin while they wait for each other.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -42,7 +44,11 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # The tests of execution mostly wait, and watch how busy workers are. So they start first, and run one by one.
+    items.sort(key=lambda item: item.path.parent.name != "execution")
     for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(folder if folder in ("execution", "page") else item.path.stem))
         if {"shared", *CASE_FOLDERS} & set(item.fixturenames):
             item.add_marker("shared")
         if "contained" in item.fixturenames:

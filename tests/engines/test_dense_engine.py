@@ -1,7 +1,6 @@
 """Linear models and networks against onnxruntime."""
 
 import numpy as np
-import onnxruntime
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
@@ -11,6 +10,7 @@ from effectd.models.onnx.engines.layers import read_layers
 from effectd.models.onnx.graph import Graph, parse_model
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, seeds
 from tests.support.graphs import from_text, model_of, tensor
+from tests.support.oracle import session_of
 
 
 @settings(max_examples=40)
@@ -57,7 +57,7 @@ def test_a_sentinel_on_the_grid_does_not_drown_a_networks_other_points():
     rows, points = np.float32(random.normal(size=(20, WIDTH))), np.float32([-999_999, 0, 0.1, 0.2, 0.3, 0.4, 0.5])
     found = load(content).sweep({0: points}, (0,), "response")(list(rows.T))[0, -1]
     rows[:, 0] = points[-1]
-    np.testing.assert_allclose(found, onnxruntime.InferenceSession(content).run(None, {"x": rows})[0][:, 0], atol=1e-5)
+    np.testing.assert_allclose(found, session_of(content).run(None, {"x": rows})[0][:, 0], atol=1e-5)
 
 
 def test_casts_between_layers_do_not_end_the_fast_path():

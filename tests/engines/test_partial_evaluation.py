@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from skl2onnx import to_onnx
@@ -13,6 +12,7 @@ from sklearn.preprocessing import KBinsDiscretizer, PolynomialFeatures, Standard
 
 from tests.support.engines import WIDTH, assert_agrees, load
 from tests.support.graphs import model_of, tensor
+from tests.support.oracle import session_of
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_a_step_right_at_a_rounded_sum(step, draw, random):
     """The step lies at a sum that onnxruntime gives, and from which the exact sum differs."""
     rows = draw((200, WIDTH))
     model = onnx.load_from_string(exported(GradientBoostingRegressor(n_estimators=40, max_depth=1), rows))
-    name, session = model.graph.output[0].name, onnxruntime.InferenceSession(model.SerializeToString())
+    name, session = model.graph.output[0].name, session_of(model.SerializeToString())
     sums = session.run(None, {"X": rows})[0].ravel()
     exact = load(model.SerializeToString()).sweep({}, (0,), "response")(list(rows.T)).ravel().astype(np.float32)
     limit = sums[exact > sums][0]
@@ -161,7 +161,7 @@ def test_a_fixed_batch_is_freed_wherever_its_axis_goes(batch, draw):
     mixed = add("MatMul", add("Softmax", add("MatMul", heads, add("Transpose", heads, perm=[0, 2, 1]))), heads)
     flat = add("Reshape", add("Transpose", mixed, perm=[1, 0, 2]), [WIDTH * batch, 6])
     add("ReduceMean", add("Reshape", add("Gemm", flat, draw((6, 1))), [WIDTH, batch, 1]), [0], keepdims=0)
-    model, session, rows = load(add.model(batch)), onnxruntime.InferenceSession(add.model(batch)), draw((50, WIDTH))
+    model, session, rows = load(add.model(batch)), session_of(add.model(batch)), draw((50, WIDTH))
     assert model.manifest.batching == "reshaped"
     expected = [session.run(None, {"x": some})[0] for some in np.split(rows, 50 // batch)]
     np.testing.assert_allclose(model.sweep({}, (0,), "response")(list(rows.T)).ravel(), np.ravel(expected), 1e-5, 1e-6)

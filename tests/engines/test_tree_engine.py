@@ -7,7 +7,6 @@ import tracemalloc
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,6 +20,7 @@ from effectd.models.loaded import LoadedModel
 from effectd.models.onnx.engines.tree_reader import read_forest
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, passes_trial, seeds
 from tests.support.graphs import model_of, random_trees, symmetric_trees, tensor, tree_model
+from tests.support.oracle import session_of
 
 MODES = ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]
 THRESHOLDS = np.float32([-1.5, -0.1, 0, 0.1, 1 / 3, 1, 2])
@@ -46,7 +46,7 @@ def test_row_lists(seed, modes, depth, count):
     rows, swept = draw((WIDTH, 300)), random.permutation(WIDTH)[: random.integers(3)]
     points, curves = draw((len(swept), count)), np.empty((2, count, 300))
     kernel.prepare(GridChunk.of(WIDTH, swept, points, 0)).fill(rows.astype(np.float64), curves)
-    session = onnxruntime.InferenceSession(content)
+    session = session_of(content)
     for point in range(count):
         rows[swept] = points[:, point, None]
         np.testing.assert_allclose(curves[:, point].T, session.run(None, {"x": rows.T.copy()})[0], atol=1e-5)

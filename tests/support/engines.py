@@ -1,7 +1,6 @@
 """Compares an engine with onnxruntime on the unchanged file, without a service."""
 
 import numpy as np
-import onnxruntime
 from hypothesis import strategies as st
 
 from effectd.models.loaded import LoadedModel
@@ -15,6 +14,7 @@ from effectd.models.onnx.signature import scores_graph
 from effectd.models.onnx.trials import Trial
 from effectd.models.validation import validate
 from effectd.schemas.registry import ModelMetadata
+from tests.support.oracle import session_of
 
 WIDTH = 4
 seeds, dtypes = st.integers(0, 10**6), st.sampled_from([np.float32, np.float64])
@@ -29,7 +29,7 @@ def load(content, **metadata):
 def assert_agrees(content, engine, draw, random, tolerance=2e-5, most_rows=700, sign=1):
     model = load(content)
     assert model.manifest.engine == engine, model.manifest.description.engine_reason
-    session = onnxruntime.InferenceSession(content)
+    session = session_of(content)
     rows, outputs = (
         draw((int(random.integers(1, most_rows)), WIDTH)),
         tuple(range(len(model.manifest.description.outputs))),

@@ -8,13 +8,18 @@ import pytest
 INPUT_TYPES = {"float": np.float32, "double": np.float64, "int64": np.int64, "string": object}
 
 
+def session_of(model):
+    """onnxruntime on the unchanged file."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    return onnxruntime.InferenceSession(model, options)
+
+
 class Scorer:
     """Runs an unchanged ONNX file on a data frame. `inputs` maps each input to its columns."""
 
     def __init__(self, model, inputs, output=None, categories=None, batch=None):
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        self.session = onnxruntime.InferenceSession(model, options)
+        self.session = session_of(model)
         self.inputs, self.categories, self.batch = inputs, categories or {}, batch
         self.output = output or self.session.get_outputs()[-1].name
         self.vectors = {given.name for given in self.session.get_inputs() if len(given.shape) == 1}

@@ -31,7 +31,7 @@ def wait_for(condition, seconds=30, what="the condition"):
         with contextlib.suppress(httpx.TransportError, ConnectionError):
             if found := condition():
                 return found
-        time.sleep(0.02)
+        time.sleep(0.04)
     raise AssertionError(f"Waited {seconds} s for {what}")
 
 

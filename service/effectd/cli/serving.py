@@ -1,6 +1,7 @@
 """`effectd serve` and `effectd worker`."""
 
 import asyncio
+import gc
 import io
 import os
 import signal
@@ -83,6 +84,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the service. Its settings are EFFECTD_* environment variables."""
+    gc.disable()  # Imports make no garbage, and looking for some takes a sixth of the start.
     settings = _start()
     from effectd.api.server import Server
     from effectd.errors import EffectdError
@@ -109,6 +111,8 @@ def serve(
     # After a clean shutdown uvicorn raises the signal again, which would make the exit look like a failure.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    gc.freeze()
+    gc.enable()
     server.run()
     if server.failure:
         fail(server.failure)

@@ -1,7 +1,6 @@
 """What the importers' tests share: data, and ways to score a library's file."""
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -10,6 +9,7 @@ from effectd.models.importers import import_model
 from effectd.models.onnx.graph import parse_model
 from effectd.models.validation import validate
 from effectd.schemas.registry import ModelMetadata
+from tests.support.oracle import session_of
 from tests.support.processes import as_csv
 
 CITIES = [f"city {number}" for number in np.random.default_rng(0).permutation(40)]
@@ -92,9 +92,7 @@ def as_matrix(scores):
 
 def run_onnx(imported, table):
     """The imported graph's predictions, [rows, outputs], straight from onnxruntime."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session, feed = onnxruntime.InferenceSession(imported.onnx, options), {}
+    session, feed = session_of(imported.onnx), {}
     for given in session.get_inputs():
         columns = table[imported.metadata.inputs.get(given.name, imported.metadata.feature_names)]
         if given.type == "tensor(string)":

@@ -8,12 +8,12 @@ import time
 import tracemalloc
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from effectd.errors import Code, EffectdError
 from tests.models.importers import test_catboost, test_lightgbm, test_xgboost
 from tests.models.importers.native import NUMBERS, convert
+from tests.support.oracle import session_of
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 ODD_NUMBERS = [0, 1, -1, 2, 7, -2, 0.5, 40, 10**5, 2**31 - 1, -(2**31), 10**9, 2**63, 1e300, float("nan"), float("inf")]
@@ -98,9 +98,7 @@ def is_accepted(content):
         tracemalloc.stop()
         assert peak < 20e6 and time.process_time() - started < 3
     if imported.onnx != content:  # Without its signature, a file is left to the ONNX parser.
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(imported.onnx, options)
+        session = session_of(imported.onnx)
         cells = {
             "string": np.array("free", object),
             "float": np.float32(1),
