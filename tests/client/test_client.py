@@ -51,10 +51,10 @@ def test_the_client_covers_the_api(service):
 def test_the_client_waits_for_a_full_queue_and_for_its_job(tmp_path):
     progress = []
     with (
-        Service(tmp_path, max_jobs=1) as service,
+        Service(tmp_path, max_jobs=1, workers=1) as service,
         Client(service.url, retries=30, on_progress=progress.append) as client,
     ):
-        pair = service.pair(looping(40_000), SLOW_TABLE)
+        pair = service.pair(looping(50_000), SLOW_TABLE)
         service.ask("effects", pair, {"Prefer": "respond-async"}, feature="a", grid_size=10)
         assert_problem(service.ask("effects", pair, feature="b"), 429, "queue_full")
         (effect,) = client.effects(pair["model"], pair["dataset"], "a").effects
