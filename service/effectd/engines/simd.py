@@ -148,9 +148,18 @@ def split_masks(write: Writer, masks: Any, parent: Any, passed: Any, test: Any, 
 
 
 @inlined
+def zeros(size: int, dtype: Any) -> Array:
+    """As `np.zeros`, which takes a tenth of a second to compile for each type."""
+    memory = np.empty(size, dtype)
+    for position in range(size):
+        memory[position] = 0
+    return memory
+
+
+@inlined
 def aligned(size: int, dtype: Any) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    memory = np.zeros(size + 16, dtype)
+    memory = zeros(size + 16, dtype)
     start = -np.int64(memory.ctypes.data) % 64 // memory.itemsize
     return memory[start : start + size]
 

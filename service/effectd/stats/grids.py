@@ -72,9 +72,8 @@ def ale_edges(ordered: Floats, bins: int) -> tuple[Floats, bool]:
 
 
 @compiled
-def _count_below(ordered: Floats, values: Floats) -> Indices:
-    """As `np.searchsorted`, but ten times as fast: no branch depends on a value."""
-    found = np.zeros(len(values), np.intp)
+def _count_below(ordered: Floats, values: Floats, found: Indices) -> Indices:
+    """As `np.searchsorted`, but ten times as fast: no branch depends on a value. `found` starts as zeros."""
     for start in range(0, len(values), SEARCHED_TOGETHER):
         own, low = values[start : start + SEARCHED_TOGETHER], found[start:]
         span = len(ordered) + 1
@@ -92,7 +91,7 @@ def warm_kernels() -> None:
 
 def count_below(ordered: Floats, values: Floats) -> Indices:
     """For each value, how many of the sorted ones are below it. NaN gets 0."""
-    return _count_below(for_kernel(ordered), for_kernel(values))
+    return _count_below(for_kernel(ordered), for_kernel(values), np.zeros(len(values), np.intp))
 
 
 def nearest_point(points: Floats, values: Floats) -> Indices:

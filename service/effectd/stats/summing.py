@@ -33,7 +33,7 @@ def _moments(values: Floats, minus: Floats, weights: Floats, weight: float, heav
 
 @vectorised
 def _moves(curves: Floats) -> Floats:
-    moves = np.zeros((curves.shape[0], 3, curves.shape[1]))
+    moves = np.empty((curves.shape[0], 3, curves.shape[1]))
     for output in range(curves.shape[0]):
         low, high = curves[output, 0].copy(), curves[output, 0].copy()
         for point in range(curves.shape[1]):

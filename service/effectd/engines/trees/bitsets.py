@@ -12,13 +12,14 @@ from effectd.jit import compiled
 
 # Codes are sliced a few lookups ahead, so that the CPU need not wait for them to be stored.
 BATCH = 16
+IN_ORDER = np.arange(BATCH * CODE_BITS)
 add_entries = lookup_adder(CODE_BITS)
 
 
 @compiled
 def _add_steps(program: Program, passed: Array, masks: Array, words: int, sums: Floats) -> None:
     splits, lookups, tables = program.splits, program.lookups, program.tables
-    planes, in_order = aligned(BATCH * CODE_BITS * WORDS, np.uint64), np.arange(BATCH * CODE_BITS)
+    planes = aligned(BATCH * CODE_BITS * WORDS, np.uint64)
     first_split = first_lookup = 0
     for group in range(len(program.groups)):
         last_split, last_lookup = int(program.groups[group, 0]), int(program.groups[group, 1])
@@ -31,7 +32,7 @@ def _add_steps(program: Program, passed: Array, masks: Array, words: int, sums: 
                 slice_codes(planes, index * CODE_BITS * WORDS, masks, lookups, (batch + index) * CODES)
             for index in range(size):
                 start = (batch + index) * CODES
-                add_entries(sums, lookups[start] * TILE, planes, in_order, index * CODE_BITS, words, tables, start)
+                add_entries(sums, lookups[start] * TILE, planes, IN_ORDER, index * CODE_BITS, words, tables, start)
         first_split, first_lookup = last_split, last_lookup
 
 
@@ -40,7 +41,8 @@ def _accumulate(sums: Floats, base: Floats, curves: Floats, first: int, count: i
     """From a tile's steps to its curves. Also clears the sums for the next tile."""
     running = np.empty(size)
     for output in range(len(base)):
-        running[:] = base[output]
+        for row in range(size):
+            running[row] = base[output]
         for point in range(count):
             step, curve = sums[(output * count + point) * TILE :], curves[output, first + point, start:]
             for row in range(size):

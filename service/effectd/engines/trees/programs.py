@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from effectd.arrays import Array, Floats
-from effectd.engines.simd import ONE, WORDS, bit_count, edges_of, lowest_bit
+from effectd.engines.simd import ONE, WORDS, bit_count, edges_of, lowest_bit, zeros
 from effectd.engines.trees.flat_forest import FlatForest
 from effectd.engines.trees.lookups import CODE_BITS, CODES
 from effectd.jit import compiled
@@ -99,7 +99,7 @@ def _terms(flat: FlatForest, group_of_tree: Array, masks: Array, reached: Array,
     sums, most = len(flat.base) * count, 0
     for points in reached:
         most += bit_count(edges_of(points, all_points))
-    terms, latest = np.empty(most + 1, TERM), np.zeros(sums, np.uint32)
+    terms, latest = np.empty(most + 1, TERM), zeros(sums, np.uint32)
     terms[0].mask = NO_ROWS
     first, size = np.uint64(0), ONE
     for tree in range(len(flat.ends)):
@@ -127,7 +127,7 @@ def _terms(flat: FlatForest, group_of_tree: Array, masks: Array, reached: Array,
 @compiled
 def _sorted(terms: Array, keys: int) -> Array:
     """A stable counting sort."""
-    starts, ordered = np.zeros(keys, np.uint32), np.empty(len(terms), TERM)
+    starts, ordered = zeros(keys, np.uint32), np.empty(len(terms), TERM)
     for term in terms:
         starts[term.key] += 1
     end = 0
