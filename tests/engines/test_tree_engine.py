@@ -16,8 +16,11 @@ from onnx import helper, numpy_helper
 from effectd.engines import Unsupported
 from effectd.engines.trees import kernels, symmetric
 from effectd.engines.trees.kernels import GridChunk, RowLists
+from effectd.errors import EffectdError
 from effectd.models.loaded import LoadedModel
+from effectd.models.onnx import forest_parts
 from effectd.models.onnx.engines.tree_reader import read_forest
+from effectd.models.onnx.graph import Graph
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, passes_trial, seeds
 from tests.support.graphs import model_of, random_trees, symmetric_trees, tensor, tree_model
 from tests.support.oracle import session_of
@@ -270,3 +273,46 @@ def test_no_broken_index_reaches_a_kernel(seed, value, is_cut):
         assert found["first"] + found["count"] <= len(forest.weights if found["column"] < 0 else forest.members)
         waiting += [(found[side], depth + 1) for side in ("left", "right") if found["column"] >= 0]
     assert (forest.targets == 0).all()
+
+
+@pytest.fixture
+def loaded_sizes(monkeypatch):
+    """Makes a forest of 100 nodes a large one, and notes the size of each graph that onnxruntime is given."""
+    sizes, serialize = [], Graph.serialize
+    monkeypatch.setattr(forest_parts, "NODES_PER_PART", 50)
+    monkeypatch.setattr(Graph, "serialize", lambda graph: sizes.append(len(content := serialize(graph))) or content)
+    return sizes
+
+
+def many_trees(targets=1):
+    random = np.random.default_rng(0)
+    return random_trees(random, trees=21, depth=4, width=WIDTH, modes=MODES, values=THRESHOLDS, targets=targets)
+
+
+@pytest.mark.parametrize(
+    ("targets", "attributes"),
+    [
+        (1, {"base_values": [3.0], "aggregate_function": "AVERAGE"}),
+        (1, {"classes": 2, "post_transform": "LOGISTIC"}),
+        (3, {"classes": 3, "post_transform": "SOFTMAX"}),
+    ],
+)
+def test_a_large_forest_is_tried_in_parts(loaded_sizes, targets, attributes):
+    random, content = np.random.default_rng(0), tree_model(*many_trees(targets), WIDTH, **attributes)
+    assert_agrees(content, "trees", awkward(random, np.float32), random)
+    assert max(loaded_sizes) < len(content) / 3
+
+
+def test_parts_that_need_different_links_are_tried_as_a_whole(loaded_sizes):
+    """onnxruntime gives the other class 1 − s if no vote is negative, and else −s."""
+    random, (nodes, leaves) = np.random.default_rng(0), many_trees()
+    leaves["weights"] = [*np.abs(leaves["weights"][:-1]).tolist(), -1.0]
+    assert_agrees(content := tree_model(nodes, leaves, WIDTH, classes=2), "trees", awkward(random, np.float32), random)
+    assert max(loaded_sizes) > 0.9 * len(content)
+
+
+def test_a_fault_in_the_last_part_is_found(loaded_sizes):
+    nodes, leaves = many_trees()
+    nodes["nodes_featureids"][max(np.flatnonzero(np.array(nodes["nodes_modes"]) != "LEAF"))] = WIDTH
+    with pytest.raises(EffectdError, match="cannot score"):
+        load(tree_model(nodes, leaves, WIDTH))

@@ -1,7 +1,8 @@
 """Decides at registration whether a model can be explained, and describes it in a manifest."""
 
-import time
+import gc
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,15 @@ from effectd.fingerprint import source_digest
 from effectd.models.features import list_features
 from effectd.models.links import apply_link
 from effectd.models.manifest import Columns, Input, Link, Manifest
-from effectd.models.onnx.engines.runtime import RuntimeEngine
+from effectd.models.onnx.forest_parts import forest_parts
 from effectd.models.onnx.graph import TREE_OPERATORS, Graph, attribute, invalid_model
 from effectd.models.onnx.landmarks import Landmarks, find_landmarks
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.probes import probe_rows
-from effectd.models.onnx.session import MOST_BATCH_VALUES, RuntimeFailure, Session, feed_of
+from effectd.models.onnx.session import MOST_BATCH_VALUES, RuntimeFailure, Session
 from effectd.models.onnx.signature import choose_output, class_labels, fixed_batch, read_inputs, scores_graph
 from effectd.models.onnx.traces import Lineage
-from effectd.models.onnx.trials import Choice, Trial, check_behaviour, choose_engine, first_scores, free_batch
+from effectd.models.onnx.trials import Outcome, check_behaviour, first_scores, of_whole_forest, try_model
 from effectd.schemas.registry import Feature, ModelDescription, ModelMetadata
 
 FEWEST_PROBE_ROWS, MOST_PROBE_ROWS = 64, 512
@@ -45,15 +46,14 @@ def validate(
     if sum(len(given.columns) for given in inputs) > max_columns:
         raise EffectdError(Code.TOO_LARGE, f"The model takes over {max_columns:,} columns. Raise EFFECTD_MAX_COLUMNS.")
 
-    session, lineage = _open_session(graph, inputs), trace_columns(graph, inputs)
+    session, lineage = _first_session(graph, inputs), trace_columns(graph, inputs)
     features, landmarks = list_features(inputs, lineage.facts, metadata, hashed or {}), find_landmarks(lineage)
     probes, scores = first_scores(session, inputs, features, probe_rows(features, landmarks, _probe_count(lineage)))
     dtypes: list[Any] = ["float64", scores.dtype, *(given.dtype for given in inputs if given.dtype == "float32")]
     rounding = float(max(np.finfo(dtype).eps for dtype in dtypes if np.dtype(dtype).kind == "f"))
     check_behaviour(session, inputs, probes, rounding)
 
-    derived, reason = _derive(session, landmarks, inputs, features, probes, rounding)
-    derived["width"] = lineage.width
+    derived, reason = _derive(session, lineage, landmarks, inputs, features, probes, rounding)
     added_link = _added_link(metadata, scores.shape[1])
     outputs, classifier = _name_outputs(
         model, output, metadata, apply_link(scores.T.astype(float), added_link or "identity")
@@ -73,11 +73,11 @@ def validate(
 def derive_again(graph: Graph, manifest: Manifest) -> Manifest:
     """A stored manifest with all that follows from the graph, such as the engine, found anew."""
     inputs, features = manifest.inputs, manifest.description.features
-    session, lineage = _open_session(graph, inputs), trace_columns(graph, inputs)
+    session, lineage = _first_session(graph, inputs), trace_columns(graph, inputs)
     landmarks = find_landmarks(lineage)
     probes, _ = first_scores(session, inputs, features, probe_rows(features, landmarks, _probe_count(lineage)))
-    derived, _ = _derive(session, landmarks, inputs, features, probes, manifest.rounding)
-    return manifest.model_copy(update=derived | {"width": lineage.width})
+    derived, _ = _derive(session, lineage, landmarks, inputs, features, probes, manifest.rounding)
+    return manifest.model_copy(update=derived)
 
 
 def _probe_count(lineage: Lineage) -> int:
@@ -99,6 +99,10 @@ def refuse_outputs_without_leaves(model: ModelProto) -> None:
             )
 
 
+def _first_session(graph: Graph, inputs: list[Input]) -> Session:
+    return _open_session(next(forest_parts(graph), graph), inputs)
+
+
 def _open_session(graph: Graph, inputs: list[Input]) -> Session:
     batch = fixed_batch(inputs)
     if batch and batch > LARGEST_FIXED_BATCH:
@@ -117,33 +121,38 @@ def _open_session(graph: Graph, inputs: list[Input]) -> Session:
 
 def _derive(
     session: Session,
+    lineage: Lineage,
     landmarks: Landmarks,
     inputs: list[Input],
     features: list[Feature],
     probes: Columns,
     rounding: float,
 ) -> tuple[dict[str, Any], str]:
-    """The manifest's derived fields, and the reason for its engine."""
-    batching, shapes, session = free_batch(session, inputs, probes, rounding)
-    started = time.perf_counter()
-    rows = len(session.run(feed_of(inputs, probes)))
-    seconds_per_row = (time.perf_counter() - started) / rows
-    choice = Choice("The general engine runs: its fixed batch size cannot be freed.")
-    if batching != "fixed":
-        choice = choose_engine(session.graph, inputs, Trial(RuntimeEngine(session, inputs), features, probes, rounding))
+    """The manifest's derived fields, and the reason for its engine. `session` is from `_first_session`."""
+    graph = lineage.graph
+
+    def try_out(own: Graph) -> Outcome:
+        gc.collect()  # The engine of the last trial refers to itself.
+        check_behaviour(opened := _open_session(own, inputs), inputs, probes, rounding)
+        return try_model(opened, inputs, features, probes, rounding)
+
+    outcome = try_model(session, inputs, features, probes, rounding)
+    if session.graph is not graph:
+        outcome = of_whole_forest([outcome, *map(try_out, islice(forest_parts(graph), 1, None))]) or try_out(graph)
     fields = {
         "build": BUILD,
-        "batching": batching,
-        "batch_shapes": shapes,
-        "engine": choice.engine,
-        "graph_link": choice.link,
-        "seconds_per_row": seconds_per_row,
-        "graph_bytes": session.graph.source.ByteSize(),
-        "cost": choice.cost,
+        "batching": outcome.batching,
+        "batch_shapes": outcome.shapes,
+        "engine": outcome.choice.engine,
+        "graph_link": outcome.choice.link,
+        "seconds_per_row": outcome.seconds_per_row,
+        "width": lineage.width,
+        "graph_bytes": graph.source.ByteSize(),
+        "cost": outcome.choice.cost,
         "category_splits": landmarks.category_codes,
         "training_ranges": [landmarks.training_range(slot) for slot in range(len(probes))],
     }
-    return fields, choice.reason
+    return fields, outcome.choice.reason
 
 
 def _added_link(metadata: ModelMetadata, width: int) -> Link | None:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +54,11 @@ def validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
 
 def _validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
     imported = import_model(cache.read_blob(task.upload), task.metadata)
+    if imported.format != "onnx":
+        cache.registry.store.write(task.converted, imported.onnx)
     try:
         model = parse_model(imported.onnx, {name: cache.read_blob(key) for name, key in task.external_data.items()})
+        imported = replace(imported, onnx=b"")  # The bytes of a large file would add to the peak.
         manifest = validate(model, imported.metadata, cache.settings.max_columns, imported.hashed_features)
         if imported.format == "onnx" and task.sample is None:
             refuse_outputs_without_leaves(model)
@@ -63,8 +67,6 @@ def _validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
         raise invalid_model("The model's graph is malformed. Export it again.") from error
     if task.sample:
         _verify(cache, model, manifest, task.sample)
-    if imported.format != "onnx":
-        cache.registry.store.write(task.converted, imported.onnx)
     manifest.sample_passed, manifest.description.format = task.sample is not None, imported.format
     manifest.description.verified = manifest.sample_passed or imported.format != "onnx"
     if manifest.engine == "trees":

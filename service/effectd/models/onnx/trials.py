@@ -1,8 +1,9 @@
 """Tries a model on probe rows: whether it behaves, whether its batch size can be freed, which engine agrees."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -173,3 +174,37 @@ def choose_engine(graph: Graph, inputs: list[Input], trial: Trial) -> Choice:
         with suppress(RuntimeFailure):
             link = trial.matching_link(RuntimeEngine(Session(without_link[0]), inputs), without_link[1])
     return Choice(f"The general engine runs: {reason}.", link)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a model is best run, and how long onnxruntime takes for it."""
+
+    batching: Batching
+    shapes: Shapes
+    choice: Choice
+    seconds_per_row: float
+
+
+def try_model(
+    session: Session, inputs: list[Input], features: list[Feature], probes: Columns, rounding: float
+) -> Outcome:
+    """Frees the batch size and chooses the engine, as far as the probe rows allow."""
+    batching, shapes, session = free_batch(session, inputs, probes, rounding)
+    started = time.perf_counter()
+    rows = len(session.run(feed_of(inputs, probes)))
+    seconds_per_row = (time.perf_counter() - started) / rows
+    choice = Choice("The general engine runs: its fixed batch size cannot be freed.")
+    if batching != "fixed":
+        choice = choose_engine(session.graph, inputs, Trial(RuntimeEngine(session, inputs), features, probes, rounding))
+    return Outcome(batching, shapes, choice, seconds_per_row)
+
+
+def of_whole_forest(parts: list[Outcome]) -> Outcome | None:
+    """From the outcome of each of a forest's parts. None unless the tree engine passed them all in the same way."""
+    first = parts[0]
+    if all(
+        (own.choice.engine, own.choice.link, own.shapes) == ("trees", first.choice.link, first.shapes) for own in parts
+    ):
+        return replace(first, seconds_per_row=sum(own.seconds_per_row for own in parts))
+    return None
