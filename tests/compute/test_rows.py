@@ -206,3 +206,10 @@ def test_a_wide_table_gives_the_same_curves_whichever_rows_were_asked_before(ser
         assert pdp["values"] == pytest.approx(others + slopes[column] * np.array(pdp["grid"]))
         assert np.diff(ale["values"]) == pytest.approx(slopes[column] * np.diff(ale["grid"]))
         assert slope["values"] == pytest.approx([slopes[column]] * 9)
+
+
+def test_a_count_of_skipped_rows_says_whether_it_is_of_a_sample(service):
+    pair = service.pair(formula("a + b"), {"a": np.arange(100), "b": [1, 2, 3, None] * 25})
+    whole, drawn = (service.effect(pair, feature="a", sample_size=size) for size in ("all", 60))
+    assert whole["warnings"][0]["detail"].startswith("25 row(s) lack 'b'")
+    assert drawn["warnings"][0]["detail"].startswith(f"{60 - drawn['rows_used']} sampled row(s) lack 'b'")

@@ -62,6 +62,7 @@ class Selection:
         rows = np.flatnonzero(kept)
         self.filtered: Rows = ALL if len(rows) == self.table.rows else rows
         self.sample, self._members = self._draw_groups(rows, limits.max_groups)
+        self._is_drawn = len(self.sample) < len(rows)
         self.predictors = [
             Predictor(model, own.outputs, spec.scale, len(self.sample))
             for model, own in zip(models, spec.models, strict=True)
@@ -196,7 +197,7 @@ class Selection:
         usable, skipping = usable_rows(reasons, len(self.sample)), [reason for reason in reasons if reason.skips]
 
         def why_skipped(members: Rows) -> str:
-            return " ".join(detail for _, detail in explain(skipping, members))
+            return " ".join(detail for _, detail in explain(skipping, members, self._is_drawn))
 
         if not usable.any():
             raise EffectdError(
@@ -217,7 +218,7 @@ class Selection:
         for subset, members in self._members:
             sampled = self.sample[members]
             if len(rows := sampled if usable.all() else sampled[usable[members]]):
-                warnings = explain(reasons, members) + common
+                warnings = explain(reasons, members, self._is_drawn) + common
                 if len(rows) < FEWEST_ROWS and subset.rules:
                     warnings.append(("sparse_data", f"This group rests on only {len(rows)} row(s)."))
                 weight, engine = float(self.weights(rows).sum()), self.predictor.model.manifest.engine

@@ -79,11 +79,11 @@ def usable_rows(reasons: Iterable[SkipReason], count: int) -> Mask:
     return usable
 
 
-def explain(reasons: Iterable[SkipReason], members: Rows) -> Warnings:
-    """A warning for each reason that applies to some of these positions in the sample."""
-    warnings = []
+def explain(reasons: Iterable[SkipReason], members: Rows, is_drawn: bool) -> Warnings:
+    """A warning for each reason that applies to some of these positions in the sample, which may be all rows."""
+    warnings, rows = [], "sampled row(s)" if is_drawn else "row(s)"
     for reason in reasons:
         if count := np.count_nonzero(reason.applies[members]):
             outcome = "They are skipped." if reason.skips else "It scores them as it does any unknown category."
-            warnings.append((reason.code, f"{count} row(s) {reason.detail}. {outcome}"))
+            warnings.append((reason.code, f"{count} {rows} {reason.detail}. {outcome}"))
     return list(dict.fromkeys(warnings))

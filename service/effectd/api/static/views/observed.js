@@ -36,7 +36,7 @@ async function build({ state }, work) {
 
 function controls(context) {
   const { state, dataset } = context;
-  const columns = [["", state.feature], ...groupable(dataset).filter((name) => name !== state.feature)];
+  const columns = [["", "The chosen feature"], ...groupable(dataset).filter((name) => name !== state.feature)];
   return [outcome(context), select(state, "column", columns), grouping(context), band(context)];
 }
 
