@@ -18,8 +18,6 @@ Result = TypeVar("Result")
 Facts = TypeVar("Facts")
 Sums = TypeVar("Sums", bound=PartialSums)
 
-ROWS_FOR_WARNINGS = 4096
-
 Warnings = list[tuple[str, str]]
 """Each warning's code and detail."""
 

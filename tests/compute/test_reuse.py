@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from tests.support.graphs import formula, model_of, random_trees, tensor, tree_model
-from tests.support.oracle import Scorer
+from tests.support.oracle import Scorer, codes
 
 
 def assert_all_features_equal_brute_force(service, model, table, **metadata):
@@ -49,14 +49,11 @@ def test_a_value_that_the_preprocessing_refuses_harms_no_curve_of_its_own_featur
     pair = service.pair(model, {"code": [0, 1, 2, 9], "size": [1, 2, 3, 4]}, feature_names=["code", "size"])
     effect = service.effect(pair, feature="code", grid=[0, 1, 2])
     assert (effect["engine"], effect["rows_used"], effect["values"]) == ("dense", 4, [8, 6, 7])
+    assert service.effect(pair, feature="code", grid=[0, 1, 2], filter="size==4")["values"] == [11, 9, 10]
 
 
-def test_the_warning_on_correlation_depends_on_the_filter_but_not_on_the_seed_or_the_groups(service):
-    random = np.random.default_rng(0)
-    x, side = random.random(12_000), random.integers(0, 2, 12_000)
-    pair = service.pair(
-        formula("a * b"), {"a": x, "b": np.where(side, x, 0.7 * x + 0.3 * random.random(12_000)), "side": side}
-    )
-    asked = [{}, {"seed": 1}, {"sample_size": "all"}, {"group_by": "side"}, {"filter": "side==1"}]
-    *same, filtered = (service.effects(pair, feature="a", **own)[0]["warnings"][0]["detail"] for own in asked)
-    assert len(set(same)) == 1 and "explain 100%" in filtered and "explain 100%" not in same[0]
+def test_a_few_usable_rows_of_many_are_enough_for_the_warning_on_correlation(service):
+    x = np.random.default_rng(0).random(200_000)
+    pair = service.pair(formula("a * b"), {"a": x, "b": np.where(np.arange(len(x)) % 5000, np.nan, x)})
+    effect = service.effect(pair, feature="a", sample_size="all")
+    assert effect["rows_used"] == 40 and "correlated_feature" in codes(effect)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,15 +10,14 @@ import numpy as np
 
 from effectd.arrays import Floats, Indices, Mask
 from effectd.compute.groups import cut_rows, group_rows
+from effectd.compute.reference import REFERENCE_ROWS, Reference
 from effectd.compute.skipping import SkipReason, are_scorable, explain, reasons_in, usable_rows
 from effectd.errors import Code, EffectdError, quoted
-from effectd.messages import ROWS_FOR_WARNINGS, GroupInfo, RowSpec, Subset
+from effectd.messages import GroupInfo, RowSpec, Subset
 from effectd.models.links import CLIP
 from effectd.models.predictor import BoundModel, Predictor
 from effectd.settings import Limits
-from effectd.stats.correlation import Design, design_bytes
 from effectd.stats.curve import FEWEST_ROWS
-from effectd.stats.moments import weighted_std
 from effectd.tables.conditions import Rule
 from effectd.tables.variables import ALL, Rows, Variable, plain_variable, without_copying
 
@@ -38,16 +37,10 @@ class Selection:
     """A spec's rows, and a predictor for each of its models."""
 
     def __init__(
-        self,
-        models: list[BoundModel],
-        spec: RowSpec,
-        excluded: tuple[int, ...] | None,
-        limits: Limits,
-        select: Callable[[RowSpec], "Selection"] | None = None,
+        self, models: list[BoundModel], spec: RowSpec, excluded: tuple[int, ...] | None, limits: Limits
     ) -> None:
-        """`models` are all bound to the same table. `excluded` is as in `Shard`. `select` gives other selections."""
+        """`models` are all bound to the same table. `excluded` is as in `Shard`."""
         self.spec, self.models, self.table, self._is_screened = spec, models, models[0].table, excluded is not None
-        self._select, self._position = select, 0
         self.features = {name: feature for model in reversed(models) for name, feature in model.features.items()}
         """Those of all models. Where two have the same one, it is as the first takes it."""
         self.grids: dict[str, tuple[int, object]] = {}
@@ -81,16 +74,16 @@ class Selection:
             )
         if excluded is not None:
             self._reasons.append(self._unscorable(excluded))
+        some = draw(self.sample[usable_rows(self._reasons, len(self.sample))], REFERENCE_ROWS, 0)
+        self.reference = Reference(self.features, self.predictors, some, self.weights(some))
 
     @property
     def nbytes(self) -> int:
-        """Roughly the memory that it holds: its rows, their kept columns, and the design for warnings."""
-        levels = [len(feature.variable.levels or ()) for feature in self.features.values()]
-        design = design_bytes(min(len(self.sample), ROWS_FOR_WARNINGS), levels)
+        """Roughly the memory that it holds: its rows, their kept columns, and the reference."""
         held: list[object] = [self.filtered, self._weights, self.sample]
         held += [members for _, members in self._members] + [reason.applies for reason in self._reasons]
         kept = sum(predictor.kept.most_bytes for predictor in self.predictors)
-        return design + kept + sum(getattr(array, "nbytes", 0) for array in held)
+        return self.reference.nbytes + kept + sum(getattr(array, "nbytes", 0) for array in held)
 
     def variable(self, name: str) -> Variable:
         """A feature as its model takes it, or any other column by its own type."""
@@ -128,8 +121,7 @@ class Selection:
     def of_model(self, position: int) -> "Selection":
         """The same rows, with another of the models as `predictor`."""
         view = copy.copy(self)
-        view.predictor, view._position = self.predictors[position], position
-        view.features = self.features | self.models[position].features
+        view.predictor, view.features = self.predictors[position], self.features | self.models[position].features
         return view
 
     def sampled(self) -> dict[Subset, Indices]:
@@ -234,37 +226,9 @@ class Selection:
         return {name: (own.values(taken), own.kind == "categorical") for name, own in features if name != without}
 
     @property
-    def design(self) -> Design:
-        """The features of some usable rows, for the warning on correlation."""
-        return self._reference._design
-
-    @property
     def prediction_std(self) -> Floats:
-        """The standard deviation of each output's predictions on some usable rows, or 0 if there are none."""
-        return self._reference._prediction_stds[self._position]
-
-    @property
-    def _reference(self) -> "Selection":
-        """The rows that decide warnings. Requests that differ only in their sample or groups share them."""
-        spec, size = self.spec, min(len(self.sample), ROWS_FOR_WARNINGS)
-        shared = RowSpec(spec.models, spec.dataset, spec.scale, spec.rules, spec.weight, spec.exposure, size)
-        return self._select(shared) if self._select else self
-
-    @cached_property
-    def _usable(self) -> Indices:
-        return self.sample[usable_rows(self._reasons, len(self.sample))]
-
-    @cached_property
-    def _design(self) -> Design:
-        return Design(self.feature_values(self._usable))
-
-    @cached_property
-    def _prediction_stds(self) -> list[Floats]:
-        def stds(predictions: Floats) -> Floats:
-            weights = self.weights(self._usable[scorable := are_scorable(predictions)])
-            return np.array([weighted_std(values[0, scorable], weights / weights.sum()) for values in predictions])
-
-        return [stds(predictor.predict_all(self._usable)) for predictor in self.predictors]
+        """For each of the predictor's outputs."""
+        return self.reference.prediction_stds[self.predictor]
 
 
 def draw(rows: Indices, count: int, seed: int) -> Indices:

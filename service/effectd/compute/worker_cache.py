@@ -133,7 +133,7 @@ class WorkerCache:
 
         def select() -> Selection:
             models = [self.bound_model(model.id, dataset) for model in spec.models]
-            return Selection(models, spec, excluded, self.settings, self.selection)
+            return Selection(models, spec, excluded, self.settings)
 
         return _kept(self._derived, (spec, excluded), select, lambda selection: selection.nbytes)
 

@@ -9,7 +9,7 @@ from effectd.errors import EffectdError
 from effectd.execution.resolving import Resolver
 from effectd.execution.scheduler import Scheduler
 from effectd.execution.tasks import LoadModel
-from effectd.messages import ROWS_FOR_WARNINGS, Task
+from effectd.messages import Task
 from effectd.schemas.requests import EffectsRequest
 from effectd.storage.stores import STORAGE_FAILURES
 
@@ -28,15 +28,19 @@ class Preloader:
             await self._on_idle_workers(LoadModel(self._model))
         if self._model and self._dataset:
             with suppress(EffectdError, ValueError, *STORAGE_FAILURES):
-                await self._try_curve()
+                await self._try_curves()
 
-    async def _try_curve(self) -> None:
-        """A small curve leaves behind what every curve needs: the checked columns, and the facts for warnings."""
-        request = EffectsRequest(model=self._model, dataset=self._dataset, sample_size=ROWS_FOR_WARNINGS)
-        resolved = await self._resolver.resolve(EFFECTS, request)
-        context, spec = resolved.context, next(iter(resolved.units.values()))
-        # The general engine may run anything, so its time on real rows is unknown.
-        if context.manifest.engine != "onnxruntime" and curve_seconds(context, spec) < LONGEST_TRIAL_SECONDS:
+    async def _try_curves(self) -> None:
+        """A curve leaves behind what every curve on its rows needs. Analyses default to a sample, or to all rows."""
+        request = EffectsRequest(model=self._model, dataset=self._dataset)
+        specs = set()
+        for own in request, request.model_copy(update={"sample_size": "all"}):
+            resolved = await self._resolver.resolve(EFFECTS, own)
+            context, spec = resolved.context, next(iter(resolved.units.values()))
+            # The general engine may run anything, so its time on real rows is unknown.
+            if context.manifest.engine != "onnxruntime" and curve_seconds(context, spec) < LONGEST_TRIAL_SECONDS:
+                specs.add(spec)
+        for spec in specs:
             await self._on_idle_workers(spec)
 
     async def _on_idle_workers(self, task: Task[Any]) -> None:

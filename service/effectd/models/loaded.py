@@ -9,6 +9,7 @@ from onnx import ModelProto
 from effectd.arrays import Floats
 from effectd.engines import Unsupported
 from effectd.models.encoding import example_row
+from effectd.models.kept_columns import KeptColumns
 from effectd.models.links import TWO_FROM_ONE, apply_link, has_exact_scale, output_count
 from effectd.models.manifest import Columns, Link, Manifest, Points, point_count
 from effectd.models.onnx.engines import Engine, Sweep
@@ -107,6 +108,8 @@ def _around_failures(predict: Sweep, shape: tuple[int, int], columns: Columns) -
     """Halves the rows until those that onnxruntime refuses stand alone."""
     with suppress(RuntimeFailure):
         return predict(columns)
+    if isinstance(columns, KeptColumns):  # The cause may be a row's own value of a swept feature.
+        return _around_failures(predict, shape, list(columns))
     if (rows := len(columns[0])) == 1:
         return np.full((*shape, 1), np.nan)
     halves = [[values[half] for values in columns] for half in (slice(rows // 2), slice(rows // 2, None))]

@@ -99,7 +99,7 @@ class IceAggregator(Aggregator[IceFacts, pdp.IceSums]):
 
     @cached_property
     def _if_correlated(self) -> Warnings:
-        explained, strongest = self.selection.design.explained(self._spec.feature)
+        explained, strongest = self.selection.reference.design.explained(self._spec.feature)
         detail = (
             f"The other features explain {explained:.0%} of {self._spec.feature!r}, above all {strongest!r}. "
             "This curve therefore scores combinations that do not occur. Use ALE (`method=ale`)."

@@ -73,7 +73,9 @@ def _open(source: Path, ingest: Ingest, may_unzip: bool = True) -> RawTable:
     dialect = find_dialect(text, ingest.metadata)
     separator = DELIMITER_NAMES.get(dialect.delimiter, repr(dialect.delimiter))
     ingest.notes.append(f"Read as {encoding.replace('_', '-')} text separated by {separator}.")
-    return open_text(text, dialect, ingest)
+    raw = open_text(text, dialect, ingest)
+    text.unlink()  # Its rows are spooled, and the table needs the room.
+    return raw
 
 
 def _open_folder(files: Files, ingest: Ingest) -> RawTable:
