@@ -23,7 +23,7 @@ Overrides = Mapping[str, Floats]
 
 MOST_BLOCK_ROWS, MOST_BLOCK_VALUES = 16_384, 2_000_000
 BYTES_PER_LEVEL = 300
-MOST_BYTES_KEPT = 128 << 20
+MOST_ROWS_KEPT, MOST_BYTES_KEPT = 250_000, 128 << 20
 
 
 class BoundModel:
@@ -71,7 +71,8 @@ class Predictor:
         value_bytes = max(np.dtype(given.dtype).itemsize for given in manifest.inputs)
         needed = reused_rows * max(bound.slots, manifest.width) * value_bytes
         # Rows that do not all fit would each be evicted before their next use. Grids of other sizes cut other blocks.
-        self.kept: ByteCache[Any] = ByteCache(min(4 * needed, MOST_BYTES_KEPT) if needed < MOST_BYTES_KEPT else 0)
+        all_fit = reused_rows <= MOST_ROWS_KEPT and needed < MOST_BYTES_KEPT
+        self.kept: ByteCache[Any] = ByteCache(min(4 * needed, MOST_BYTES_KEPT) if all_fit else 0)
 
     def _columns(self, rows: Indices) -> Columns:
         encode = partial(self._bound.columns, rows)
