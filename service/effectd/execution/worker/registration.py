@@ -78,7 +78,7 @@ def load_model(cache: WorkerCache, task: LoadModel) -> bool:
     """Loads a model and its kernels, so that its first request does not pay for that."""
     model = cache.model(task.model)
     model.sweep({}, (0,), "response")(example_row(model.manifest.description.features))
-    np.ones(SCRATCH_BYTES, np.uint8)  # The heap keeps these pages. Getting them would cost a request 5 ms.
+    np.ones(SCRATCH_BYTES, np.uint8)  # The heap keeps these pages. Getting them would slow the first request.
     return True
 
 
