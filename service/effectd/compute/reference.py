@@ -8,7 +8,7 @@ import numpy as np
 
 from effectd.arrays import Floats, Indices
 from effectd.compute.skipping import are_scorable
-from effectd.models.bound import BoundFeature
+from effectd.models.bound import BoundFeature, feature_values
 from effectd.models.predictor import Predictor
 from effectd.stats.correlation import Design, design_bytes
 from effectd.stats.moments import weighted_std
@@ -29,8 +29,7 @@ class Reference:
 
     @cached_property
     def design(self) -> Design:
-        features = self.features.items()
-        return Design({name: (own.values(self.rows), own.kind == "categorical") for name, own in features})
+        return Design(feature_values(self.features, self.rows))
 
     @cached_property
     def prediction_stds(self) -> dict[Predictor, Floats]:

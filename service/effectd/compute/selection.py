@@ -19,7 +19,7 @@ from effectd.models.predictor import BoundModel, Predictor
 from effectd.settings import Limits
 from effectd.stats.curve import FEWEST_ROWS
 from effectd.tables.conditions import Rule
-from effectd.tables.variables import ALL, Rows, Variable, plain_variable, without_copying
+from effectd.tables.variables import ALL, Rows, Variable, plain_variable
 
 ALL_ROWS = Subset(None, ())
 
@@ -219,11 +219,6 @@ class Selection:
                 )
                 groups.append(Group(subset, rows, info))
         return groups
-
-    def feature_values(self, rows: Indices, without: str = "") -> dict[str, tuple[Floats, bool]]:
-        """For each feature but one: its values on these rows, and whether it is categorical."""
-        features, taken = self.features.items(), without_copying(rows)
-        return {name: (own.values(taken), own.kind == "categorical") for name, own in features if name != without}
 
     @property
     def prediction_std(self) -> Floats:

@@ -1,11 +1,12 @@
 """A model's feature joined to a table's column: which rows it can use, and how its values reach the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from effectd.arrays import Array, Floats, Mask, level_positions
+from effectd.arrays import Array, Floats, Indices, Mask, level_positions
 from effectd.errors import Code, EffectdError, quoted
 from effectd.models.binding import has_levels
 from effectd.models.encoding import Texts, encode_numbers, level_numbers
@@ -14,7 +15,7 @@ from effectd.models.manifest import Points
 from effectd.schemas.registry import Feature, FeatureKind
 from effectd.tables.names import spell
 from effectd.tables.table import TableColumn
-from effectd.tables.variables import ALL, Rows, Variable, level_variable
+from effectd.tables.variables import ALL, Rows, Variable, level_variable, without_copying
 
 NEEDS_NUMBER = (
     "the model takes it as a number. Correct the cell or, if the model takes category codes, register it with "
@@ -90,6 +91,14 @@ class BoundFeature:
     def values(self, rows: Rows = ALL) -> Floats:
         """These rows' numbers or positions of levels, with NaN where one is missing."""
         return self.variable.values(rows)
+
+
+def feature_values(
+    features: Mapping[str, BoundFeature], rows: Indices, without: str = ""
+) -> dict[str, tuple[Floats, bool]]:
+    """For each feature but `without`: its values on these ascending rows, and whether it is categorical."""
+    taken = without_copying(rows)
+    return {name: (own.values(taken), own.kind == "categorical") for name, own in features.items() if name != without}
 
 
 def bind_feature(name: str, feature: Feature, columns: list[TableColumn]) -> BoundFeature:

@@ -13,6 +13,7 @@ from effectd.compute.selection import Selection
 from effectd.compute.skipping import Unscorable, require_scorable
 from effectd.compute.worker_cache import WorkerCache
 from effectd.messages import ShardResult, Subset
+from effectd.models.bound import feature_values
 from effectd.schemas.results import Operator
 from effectd.stats import ale, pdp
 from effectd.stats.curve import FEWEST_ROWS, noise_floor
@@ -85,7 +86,8 @@ def _search(
 
     before = squared_score([np.arange(len(group.rows))])
     min_rows = spec.min_rows or max(FEWEST_ROWS, int(SMALLEST_SHARE * len(group.rows)))
-    grower = Grower(effects, selection.feature_values(group.rows, without=spec.curve.feature), min_rows, spec.min_gain)
+    others = feature_values(selection.features, group.rows, without=spec.curve.feature)
+    grower = Grower(effects, others, min_rows, spec.min_gain)
     leaves = [_leaf(selection, path, group.rows) for path in grower.leaves(spec.max_depth, noise)]
     after = squared_score([np.flatnonzero(inside) for _, inside in leaves]) if len(leaves) > 1 else before
     regions = [Subset(group.subset.label, group.subset.rules + rules) for rules, _ in leaves]

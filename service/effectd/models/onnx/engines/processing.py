@@ -76,10 +76,10 @@ class Preprocessing:
 
     def joint(self, points: Points) -> tuple[Indices, PartialSweep] | None:
         """The core's columns that depend both on the points and on the row, if any, and the way to their values."""
+        if not points or self._session is None:
+            return None
         own = self._dependence
-        if not (points and self._session) or not len(
-            columns := np.flatnonzero(own.varies(self._tensor, points).jointly)
-        ):
+        if not len(columns := np.flatnonzero(own.varies(self._tensor, points).jointly)):
             return None
         parts = [part for part in own.parts(self._tensor) if own.varies(part, points).jointly.any()]
         return columns, PartialSweep(own, parts, points)
