@@ -44,11 +44,11 @@ class Writer:
     def store(self, vector: Any, array: Any, start: Any) -> None:
         self.builder.store(vector, self._vector_at(array, start, vector.type.count), align=4)
 
-    def broadcast(self, value: Any) -> Any:
-        """A vector with this value in all 64 lanes."""
-        empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    def broadcast(self, value: Any, lanes: int = LANES) -> Any:
+        """A vector with this value in all its lanes."""
+        empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
         first = self.builder.insert_element(empty, value, ir.IntType(32)(0))
-        return self.shuffle(first, [0] * LANES)
+        return self.shuffle(first, [0] * lanes)
 
     def shuffle(self, vector: Any, lanes: list[int], following: Any = None) -> Any:
         """The given lanes of a vector, or of it and the `following` one end to end."""

@@ -1,6 +1,6 @@
 """Table lookups for a tile of rows whose codes are held as one mask for each bit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -17,6 +17,8 @@ EIGHT_ENTRIES = ir.VectorType(ir.DoubleType(), 8)
 PIECE_NAMES = {1: "qi", 2: "hi", 4: "d", 8: "q"}
 Reader = Callable[[Any], Iterator[Any]]
 """From a vector of 64 codes to their entries, 8 at a time."""
+MaskReader = Callable[[list[Any]], Iterable[tuple[int, Any]]]
+"""From the address of 64 rows' word in each bit's mask to runs of their entries, each with its first row."""
 
 
 @operation(types.none)
@@ -38,35 +40,41 @@ def lookup_adder(bits: int, mask_words: int = WORDS) -> Any:
         write: Writer, sums: Any, start: Any, masks: Any, planes: Any, first: Any, words: Any, tables: Any, table: Any
     ) -> None:
         """Adds to each sum its row's entry. Bit k of the codes is the mask numbered `planes[first + k]`."""
-        builder, code = write.builder, ir.IntType(8 if bits <= 8 else 16)
+        builder = write.builder
         numbers = [builder.sext(builder.load(builder.gep(planes, [write.plus(first, k)])), NUMBER) for k in range(bits)]
         sources = [builder.gep(masks, [builder.mul(number, NUMBER(mask_words))]) for number in numbers]
-        read = _best_reader(write, tables, table, bits)
-        # If LLVM knew that these are zeros, it would turn each masked addition into two instructions.
-        zeros = write.broadcast(builder.trunc(builder.lshr(words, NUMBER(32)), code))
+        # If LLVM knew that this is 0, it would turn each masked addition of a code's bit into two instructions.
+        read = _best_reader(write, tables, table, bits, zero=builder.lshr(words, NUMBER(32)))
         with cgutils.for_range(builder, words) as loop:
-            codes = zeros
-            for bit, source in enumerate(sources):
-                # An atomic load stays one load. LLVM would split a plain one.
-                word = builder.load_atomic(builder.gep(source, [loop.index]), "monotonic", 8)
-                is_set = builder.bitcast(word, ir.VectorType(ir.IntType(1), LANES))
-                codes = builder.select(is_set, builder.add(codes, write.broadcast(code(1 << bit))), codes)
             row = builder.add(start, builder.mul(loop.index, NUMBER(LANES)))
-            for eighth, entries in enumerate(read(codes)):
-                place = write.plus(row, 8 * eighth)
-                write.store(builder.fadd(write.load(sums, place, 8), entries), sums, place)
+            for offset, entries in read([builder.gep(source, [loop.index]) for source in sources]):
+                place = write.plus(row, offset)
+                write.store(builder.fadd(write.load(sums, place, entries.type.count), entries), sums, place)
 
     return add_entries
 
 
-def _best_reader(write: Writer, tables: Any, table: Any, bits: int) -> Reader:
+def _best_reader(write: Writer, tables: Any, table: Any, bits: int, zero: Any) -> MaskReader:
     """A small table is read from registers, if the CPU can."""
     if bits <= 8 and "+avx512bw" in write.cpu_features:
         narrowest = 1 if "+avx512vbmi" in write.cpu_features else 2
-        return _with_avx512(write, tables, table, bits, max(128 >> bits, narrowest))
-    if bits == CODE_BITS and "+avx2" in write.cpu_features:
+        read = _with_avx512(write, tables, table, bits, max(128 >> bits, narrowest))
+    elif bits == CODE_BITS and "+avx2" in write.cpu_features:
         return _with_avx2(write, tables, table)
-    return _from_memory(write, tables, table)
+    else:
+        read = _from_memory(write, tables, table)
+    zeros = write.broadcast(write.builder.trunc(zero, ir.IntType(8 if bits <= 8 else 16)))
+    return lambda words: zip(range(0, LANES, 8), read(_codes(write, words, zeros)), strict=True)
+
+
+def _codes(write: Writer, words: list[Any], zeros: Any) -> Any:
+    """A vector of 64 rows' codes, from the address of their word in each bit's mask."""
+    builder, codes = write.builder, zeros
+    for bit, word in enumerate(words):
+        # An atomic load stays one load. LLVM would split a plain one.
+        is_set = builder.bitcast(builder.load_atomic(word, "monotonic", 8), ir.VectorType(ir.IntType(1), LANES))
+        codes = builder.select(is_set, builder.add(codes, write.broadcast(zeros.type.element(1 << bit))), codes)
+    return codes
 
 
 def _with_avx512(write: Writer, tables: Any, table: Any, bits: int, width: int) -> Reader:
@@ -115,48 +123,47 @@ def _in_pieces(write: Writer, tables: Any, start: Any, kind: Any) -> list[Any]:
 
 
 def _joined(write: Writer, pieces: list[Any]) -> list[Any]:
-    """Weaves pieces into whole entries. No lane leaves its quarter of the register, which is quicker."""
+    """Weaves pieces into whole entries. No lane leaves its 16 bytes of the register, which is quicker."""
     if len(pieces) == 1:
         return pieces
-    lanes, run = pieces[0].type.count, len(pieces) // 2
+    kind, run = pieces[0].type, len(pieces) // 2
+    near = 128 // kind.element.width
     order = [
-        quarter + first + side + lane
-        for quarter in range(0, lanes, lanes // 4)
-        for first in range(0, lanes // 8, run)
-        for side in (0, lanes)
+        start + first + side + lane
+        for start in range(0, kind.count, near)
+        for first in range(0, near // 2, run)
+        for side in (0, kind.count)
         for lane in range(run)
     ]
     return [
         write.shuffle(low, [lane + half for lane in order], high)
         for low, high in zip(_joined(write, pieces[:run]), _joined(write, pieces[run:]), strict=True)
-        for half in (0, lanes // 8)
+        for half in (0, near // 2)
     ]
 
 
-def _with_avx2(write: Writer, tables: Any, table: Any) -> Reader:
-    """AVX2 picks 8 half entries from 8."""
-    builder, eight, halves = write.builder, ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.FloatType(), 8)
-    whole = builder.bitcast(write.load(tables, table, CODES), ir.VectorType(ir.FloatType(), 2 * CODES))
-    parts = [[write.shuffle(whole, [*range(first + side, first + 16, 2)]) for first in (0, 16)] for side in (0, 1)]
-    pick = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(halves, [halves, eight]), "llvm.x86.avx2.permps"
-    )
-    # In this order the halves are joined again within each side of a register, which is quicker.
-    order = [0, 1, 4, 5, 2, 3, 6, 7]
-    joined = ir.VectorType(ir.IntType(32), 16)([lane + side for lane in order for side in (0, 8)])
+def _with_avx2(write: Writer, tables: Any, table: Any) -> MaskReader:
+    """One instruction picks 32 bytes from 16. So each byte of the entries is looked up apart, and they are joined."""
+    builder, kind, numbers = write.builder, ir.VectorType(ir.IntType(8), 32), ir.VectorType(NUMBER, 4)
+    pick = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 2), "llvm.x86.avx2.pshuf.b")
+    pairs = [write.load(tables, write.plus(table, first), 2) for first in range(0, CODES, 2)]
+    pieces = [builder.bitcast(write.shuffle(pair, [0, 1, 0, 1]), kind) for pair in pairs]
+    for _ in range(CODE_BITS):  # After these rounds of weaving, piece k holds byte k of each entry.
+        pieces = [woven for first in range(4) for woven in _joined(write, pieces[first::4])]
+    # In this order, joining leaves each four rows side by side.
+    order = [side + byte + number for side in (0, 16) for byte in range(8) for number in (0, 8)]
 
-    def read(codes: Any) -> Iterator[Any]:
-        for first in range(0, LANES, 32):
-            rows = [first + 8 * step + lane for lane in order for step in range(4)]
-            numbers = builder.bitcast(write.shuffle(codes, rows), eight)
-            for shift in range(0, 32, 8):
-                own = builder.lshr(numbers, eight([shift] * 8))
-                is_set = builder.icmp_signed("<", builder.shl(numbers, eight([28 - shift] * 8)), eight(None))
-                found = [
-                    builder.select(is_set, builder.call(pick, [high, own]), builder.call(pick, [low, own]))
-                    for low, high in parts
-                ]
-                yield builder.bitcast(builder.shuffle_vector(*found, joined), EIGHT_ENTRIES)
+    def read(words: list[Any]) -> Iterator[tuple[int, Any]]:
+        codes = numbers(None)  # The code of row 4n + k becomes half byte n of number k.
+        for bit, word in enumerate(words):
+            shifted = builder.lshr(write.broadcast(builder.load(word), 4), numbers([0, 1, 2, 3]))
+            ones = builder.and_(shifted, numbers([0x1111_1111_1111_1111] * 4))
+            codes = builder.or_(codes, builder.shl(ones, numbers([bit] * 4)))
+        codes = write.shuffle(builder.bitcast(codes, kind), order)
+        for half in 0, 4:
+            own = builder.and_(builder.lshr(codes, kind([half] * 32)), kind([CODES - 1] * 32))
+            for byte, entries in enumerate(_joined(write, [builder.call(pick, [piece, own]) for piece in pieces])):
+                yield 8 * byte + half, builder.bitcast(entries, ir.VectorType(ir.DoubleType(), 4))
 
     return read
 
