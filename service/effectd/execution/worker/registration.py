@@ -40,7 +40,7 @@ from effectd.tables.table import Table, TableLayout
 
 MOST_LEVELS_LISTED = 1000
 MOST_VERIFIED_ROWS = 20_000
-SCRATCH_BYTES = 16 << 20
+SCRATCH_BLOCKS, SCRATCH_BLOCK_BYTES = 192, 128 << 10
 SCRATCH_PREFIX = "effectd-table-"
 
 
@@ -78,7 +78,8 @@ def load_model(cache: WorkerCache, task: LoadModel) -> bool:
     """Loads a model and its kernels, so that its first request does not pay for that."""
     model = cache.model(task.model)
     model.sweep({}, (0,), "response")(example_row(model.manifest.description.features))
-    np.ones(SCRATCH_BYTES, np.uint8)  # The heap keeps these pages. Getting them would slow the first request.
+    # Page faults would slow the first request. The blocks are small, to reach the gaps in a trimmed heap too.
+    _ = [np.ones(SCRATCH_BLOCK_BYTES, np.uint8) for _ in range(SCRATCH_BLOCKS)]
     return True
 
 
