@@ -36,7 +36,7 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
 from effectd.models.loaded import graph_of
-from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.parsing import parse_model
 from effectd.models.validation import validate
 from effectd.schemas.registry import ModelMetadata
 from tests.support.exports import export

@@ -7,7 +7,8 @@ from onnx import helper, numpy_helper
 
 from effectd.errors import EffectdError
 from effectd.models.onnx.engines.layers import read_layers
-from effectd.models.onnx.graph import Graph, parse_model
+from effectd.models.onnx.graph import Graph
+from effectd.models.onnx.parsing import parse_model
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, seeds
 from tests.support.graphs import from_text, model_of, tensor
 from tests.support.oracle import session_of

@@ -21,6 +21,7 @@ from effectd.models.loaded import LoadedModel
 from effectd.models.onnx import forest_parts
 from effectd.models.onnx.engines.tree_reader import read_forest
 from effectd.models.onnx.graph import Graph
+from effectd.models.onnx.parsing import parse_model
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, passes_trial, seeds
 from tests.support.graphs import model_of, random_trees, symmetric_trees, tensor, tree_model
 from tests.support.oracle import session_of
@@ -212,13 +213,14 @@ def test_a_long_sweep_keeps_few_plans():
     assert_agrees(content, "trees", awkward(random, np.float32), random)
 
 
-OLDER_CPUS = [[], ["avx2", "fma"], ["avx2", "fma", "avx512f", "avx512bw"]]
+FEATURES = ["avx2", "fma", "avx512f", "avx512bw", "avx512vbmi"]
+# The newest that this machine can run is the one that every other test uses.
+OLDER_CPUS = [FEATURES[:count] for count in (0, 2, 4, 5) if all(map(get_host_cpu_features().get, FEATURES[:count]))][
+    :-1
+]
 
 
-@pytest.mark.parametrize(
-    "features",
-    [",".join(f"+{name}" for name in cpu) for cpu in OLDER_CPUS if all(map(get_host_cpu_features().get, cpu))],
-)
+@pytest.mark.parametrize("features", [",".join(f"+{name}" for name in cpu) for cpu in OLDER_CPUS or [[]]])
 def test_the_kernels_for_other_cpus(features):
     cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "test_regressors or symmetric"]
@@ -316,3 +318,25 @@ def test_a_fault_in_the_last_part_is_found(loaded_sizes):
     nodes["nodes_featureids"][max(np.flatnonzero(np.array(nodes["nodes_modes"]) != "LEAF"))] = WIDTH
     with pytest.raises(EffectdError, match="cannot score"):
         load(tree_model(nodes, leaves, WIDTH))
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+def test_a_forest_read_in_parts_is_the_same_forest(monkeypatch, targets):
+    content = tree_model(*many_trees(targets), WIDTH, aggregate_function="AVERAGE")
+    whole = read_forest(onnx.load_from_string(content).graph.node[0], WIDTH)
+    monkeypatch.setattr(forest_parts, "NODES_PER_PART", 50)
+    (node,) = parse_model(content, {}).graph.node
+    assert len(list(forest_parts.ensemble_parts(node))) > 2 and len(whole.members)
+    for own, expected in zip(read_forest(node, WIDTH), whole, strict=True):
+        np.testing.assert_array_equal(own, expected)
+
+
+@pytest.mark.parametrize("largest", [127, 128, -129, 2**15, -(2**31) - 1, 2**63 - 1])
+def test_packed_trees_reach_onnxruntime_as_the_file_has_them(largest):
+    nodes, leaves = many_trees(3)
+    nodes["nodes_featureids"][-1] = largest
+    content = tree_model(nodes, leaves, WIDTH, classes=3)
+    packed, original = parse_model(content, {}), onnx.load_from_string(content)
+    assert packed.graph.node[0] != original.graph.node[0]
+    sent = onnx.load_from_string(Graph.of(packed, packed.graph.output[-1].name).serialize())
+    assert sent.graph.node[0] == original.graph.node[0]

@@ -5,7 +5,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from effectd.models.onnx.engines.broadcasts import with_expanded_constants
-from effectd.models.onnx.graph import Graph, parse_model
+from effectd.models.onnx.graph import Graph
+from effectd.models.onnx.parsing import parse_model
 from effectd.models.onnx.session import Session
 from tests.support.graphs import formula, model_of, tensor
 

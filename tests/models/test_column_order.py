@@ -18,9 +18,9 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 from effectd.models.column_order import TrainingRange, fitting_order
-from effectd.models.onnx.graph import parse_model
 from effectd.models.onnx.landmarks import find_landmarks
 from effectd.models.onnx.lineage import trace_columns
+from effectd.models.onnx.parsing import parse_model
 from effectd.models.onnx.signature import choose_output, read_inputs, scores_graph
 from effectd.schemas.registry import ModelMetadata
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from effectd.models.loaded import LoadedModel
 from effectd.models.onnx.engines.runtime import RuntimeEngine
-from effectd.models.onnx.graph import parse_model
 from effectd.models.onnx.landmarks import find_landmarks
 from effectd.models.onnx.lineage import trace_columns
+from effectd.models.onnx.parsing import parse_model
 from effectd.models.onnx.probes import probe_rows
 from effectd.models.onnx.session import Session
 from effectd.models.onnx.signature import scores_graph

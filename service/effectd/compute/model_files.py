@@ -1,6 +1,7 @@
 """Loads a model from storage: from its forest file if that is current, and else by parsing it."""
 
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, cast
@@ -10,7 +11,7 @@ from onnx import ModelProto
 from effectd.models.forest_file import MappedModel, write_forest_file
 from effectd.models.loaded import LoadedModel
 from effectd.models.onnx.engines.trees import TreeEngine
-from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.parsing import parse_model
 from effectd.storage.records import ModelRecord, forest_key
 from effectd.storage.stores import STORAGE_FAILURES, Store
 
@@ -51,5 +52,10 @@ def _mapped(store: Store, record: ModelRecord) -> LoadedModel | None:
 
 
 def _parse(store: Store, record: ModelRecord) -> ModelProto:
-    weights = {name: read_blob(store, key) for name, key in record.external_data.items()}
-    return parse_model(read_blob(store, record.converted or record.upload), weights)
+    return parse_stored(store, record.converted or record.upload, record.external_data)
+
+
+def parse_stored(store: Store, key: str, external_data: Mapping[str, str]) -> ModelProto:
+    """The ONNX file with this key. `external_data` has the key of each of its weight files."""
+    weights = {name: read_blob(store, own) for name, own in external_data.items()}
+    return parse_model(read_blob(store, key), weights)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from effectd.caching import ENTRY_BYTES, ByteCache
-from effectd.compute.model_files import load_model, read_blob
+from effectd.compute.model_files import load_model
 from effectd.compute.selection import Selection
 from effectd.messages import InlineTable, RowSpec
 from effectd.models.fit import check_category_codes, check_column_order, check_levels
@@ -73,10 +73,6 @@ class WorkerCache:
     def aggregator(self, run: str, prepare: Callable[[], T]) -> T:
         """What `prepare` gave for an earlier shard of the same pass, if this worker had one."""
         return _kept(self._aggregators, run, prepare, lambda _: 0)
-
-    def read_blob(self, key: str) -> bytes:
-        """Raises FileNotFoundError if storage has no such key."""
-        return read_blob(self.registry.store, key)
 
     def model(self, model_id: str) -> LoadedModel:
         """The model with this id, loaded from storage if need be."""

@@ -19,8 +19,9 @@ from effectd.models.manifest import Manifest
 from effectd.models.onnx.dependence import Dependence
 from effectd.models.onnx.engines.processing import Preprocessing
 from effectd.models.onnx.engines.trees import TreeEngine
-from effectd.models.onnx.graph import TREE_OPERATORS, Graph, parse_model
+from effectd.models.onnx.graph import TREE_OPERATORS, Graph
 from effectd.models.onnx.lineage import trace_columns
+from effectd.models.onnx.parsing import parse_model
 from effectd.models.validation import BUILD
 
 ALIGNMENT = 64

@@ -58,7 +58,7 @@ class Manifest(BaseModel):
     width: int = 1
     """The most values that a row becomes before its columns mix."""
     graph_bytes: int = 0
-    """The size of the graph as an ONNX file."""
+    """The size of the model's ONNX file, or of a native file's ONNX form."""
     cost: Cost = Cost()
     category_splits: dict[int, list[float]] = {}
     """For each slot that trees split by category: the codes in those splits."""

@@ -147,7 +147,6 @@ def _derive(
         "graph_link": outcome.choice.link,
         "seconds_per_row": outcome.seconds_per_row,
         "width": lineage.width,
-        "graph_bytes": graph.source.ByteSize(),
         "cost": outcome.choice.cost,
         "category_splits": landmarks.category_codes,
         "training_ranges": [landmarks.training_range(slot) for slot in range(len(probes))],

@@ -6,7 +6,7 @@ import pytest
 
 from effectd.errors import Code, EffectdError
 from effectd.models.importers import import_model
-from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.parsing import parse_model
 from effectd.models.validation import validate
 from effectd.schemas.registry import ModelMetadata
 from tests.support.oracle import session_of

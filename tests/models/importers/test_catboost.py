@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from effectd.engines.trees.symmetric import as_symmetric
 from effectd.models.importers import hash_label
 from effectd.models.onnx.engines.tree_reader import read_forest
-from effectd.models.onnx.graph import parse_model
+from effectd.models.onnx.parsing import parse_model
 from tests.models.importers import native
 from tests.models.importers.native import NUMBERS, assert_close, assert_refused, assert_served, convert, run_onnx
 

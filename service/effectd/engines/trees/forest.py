@@ -1,5 +1,6 @@
 """One normal form for tree ensembles. Kernels check no bounds, so every index is checked here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -149,3 +150,20 @@ def normal_form(raw: Nodes, width: int, base: Floats) -> Forest:
         base=base,
         depth=_depth(raw),
     )
+
+
+def joined(parts: Iterable[Forest], count: int) -> Forest:
+    """One forest of the trees of several, which have the same base and `count` nodes in all."""
+    nodes, lists, depth = np.empty(count, NODE), [], 0
+    start = members = votes = 0
+    for part in parts:
+        own = nodes[start : start + len(part.nodes)]
+        own[:] = part.nodes
+        own["left"] += start
+        own["right"] += start
+        own["first"] += np.where(own["column"] < 0, votes, members)
+        lists.append((part.roots + start, part.members, part.targets, part.weights))
+        start, members, votes = start + len(own), members + len(part.members), votes + len(part.weights)
+        depth = max(depth, part.depth)
+    roots, all_members, targets, weights = map(np.concatenate, zip(*lists, strict=True))
+    return Forest(nodes[:start], roots, all_members, targets, weights, part.base, depth)

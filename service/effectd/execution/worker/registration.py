@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto
 
-from effectd.compute.model_files import store_forest
+from effectd.compute.model_files import parse_stored, read_blob, store_forest
 from effectd.compute.runner import Handlers
 from effectd.compute.selection import Selection
 from effectd.compute.skipping import SkipReason
@@ -26,7 +26,7 @@ from effectd.models.fit import check_levels
 from effectd.models.importers import import_model
 from effectd.models.loaded import LoadedModel
 from effectd.models.manifest import Manifest
-from effectd.models.onnx.graph import invalid_model, parse_model
+from effectd.models.onnx.graph import invalid_model
 from effectd.models.predictor import BoundModel
 from effectd.models.validation import refuse_outputs_without_leaves, validate
 from effectd.models.verification import verify
@@ -53,12 +53,13 @@ def validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
 
 
 def _validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
-    imported = import_model(cache.read_blob(task.upload), task.metadata)
+    store = cache.registry.store
+    imported, key = import_model(read_blob(store, task.upload), task.metadata), task.upload
     if imported.format != "onnx":
-        cache.registry.store.write(task.converted, imported.onnx)
+        store.write(key := task.converted, imported.onnx)
+    size, imported = len(imported.onnx), replace(imported, onnx=b"")  # The bytes of a large file would add to the peak.
     try:
-        model = parse_model(imported.onnx, {name: cache.read_blob(key) for name, key in task.external_data.items()})
-        imported = replace(imported, onnx=b"")  # The bytes of a large file would add to the peak.
+        model = parse_stored(store, key, task.external_data)
         manifest = validate(model, imported.metadata, cache.settings.max_columns, imported.hashed_features)
         if imported.format == "onnx" and task.sample is None:
             refuse_outputs_without_leaves(model)
@@ -67,10 +68,12 @@ def _validate_model(cache: WorkerCache, task: ValidateModel) -> Manifest:
         raise invalid_model("The model's graph is malformed. Export it again.") from error
     if task.sample:
         _verify(cache, model, manifest, task.sample)
-    manifest.sample_passed, manifest.description.format = task.sample is not None, imported.format
+    manifest.graph_bytes, manifest.description.format = size, imported.format
+    manifest.sample_passed = task.sample is not None
     manifest.description.verified = manifest.sample_passed or imported.format != "onnx"
     if manifest.engine == "trees":
-        store_forest(cache.registry.store, task.upload, LoadedModel(model, manifest))
+        release_memory()  # The gaps that the trial leaves in the heap are too small for a large forest's arrays.
+        store_forest(store, task.upload, LoadedModel(model, manifest))
     return manifest
 
 

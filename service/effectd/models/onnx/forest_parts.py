@@ -1,12 +1,13 @@
-"""Cuts a large forest into smaller ones for its trial, as onnxruntime needs twelve times a forest's size to load it."""
+"""Cuts a large forest into smaller ones. Loading it whole would take onnxruntime twelve times its size."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, helper, numpy_helper
+from onnx import NodeProto, helper
 
 from effectd.models.onnx.graph import TREE_OPERATORS, Graph, attribute
+from effectd.models.onnx.packing import sliced
 
 NODES_PER_PART = 100_000
 
@@ -15,9 +16,13 @@ def forest_parts(graph: Graph) -> Iterator[Graph]:
     """The graph with each run of its trees in turn. There are none unless it has one large ensemble."""
     ensembles = [node for node in graph.nodes if node.op_type in TREE_OPERATORS]
     # Whether several targets are probabilities shows only in their sum over all trees.
-    is_plain = len(ensembles) == 1 and attribute(ensembles[0], "n_targets", 1) == 1
-    for runs in _runs(ensembles[0]) if is_plain else []:
-        yield graph.with_nodes([_cut(ensembles[0], runs)])
+    if len(ensembles) == 1 and attribute(ensembles[0], "n_targets", 1) == 1:
+        yield from (graph.with_nodes([part]) for part in ensemble_parts(ensembles[0]) if part is not ensembles[0])
+
+
+def ensemble_parts(node: NodeProto) -> Iterator[NodeProto]:
+    """A node for each run of its trees, or the node itself if it is small or cannot be cut."""
+    return (_cut(node, own) for own in runs) if (runs := _runs(node)) else iter([node])
 
 
 def _runs(node: NodeProto) -> list[dict[str, slice]]:
@@ -37,12 +42,6 @@ def _runs(node: NodeProto) -> list[dict[str, slice]]:
 def _cut(node: NodeProto, runs: dict[str, slice]) -> NodeProto:
     part = helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
     for found in node.attribute:
-        if (run := runs.get(found.name.partition("_")[0])) is None:
-            part.attribute.append(found)
-        elif found.type == AttributeProto.TENSOR:
-            tensor = numpy_helper.from_array(numpy_helper.to_array(found.t)[run])
-            part.attribute.add(name=found.name, type=found.type, t=tensor)
-        else:
-            lists = {"ints": found.ints[run], "floats": found.floats[run], "strings": found.strings[run]}
-            part.attribute.add(name=found.name, type=found.type, **lists)
+        run = runs.get(found.name.partition("_")[0])
+        part.attribute.append(sliced(found, run) if run else found)
     return part

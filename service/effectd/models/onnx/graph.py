@@ -1,19 +1,18 @@
-"""An ONNX graph that can be cut and rewritten. Nothing here reads a path named inside a model."""
+"""An ONNX graph that can be cut and rewritten."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
-from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from effectd.arrays import Array
-from effectd.errors import Code, EffectdError, quoted
+from effectd.errors import Code, EffectdError
+from effectd.models.onnx.packing import is_packed, listed, unpack
 
 TREE_OPERATORS = frozenset({"TreeEnsembleRegressor", "TreeEnsembleClassifier", "TreeEnsemble"})
 
@@ -28,13 +27,11 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
         if found.name not in (name, f"{name}_as_tensor"):
             continue
         match found.type:
-            case AttributeProto.INTS:
-                return np.array(found.ints, np.int64)
-            case AttributeProto.FLOATS:
-                return np.array(found.floats, np.float32)
+            case AttributeProto.INTS | AttributeProto.FLOATS:
+                return listed(found)
             case AttributeProto.STRINGS:
                 # A large forest repeats a few words millions of times.
-                return list(map(cache(bytes.decode), found.strings))
+                return list(map(cache(bytes.decode), listed(found)))
             case AttributeProto.STRING:
                 return found.s.decode()
             case AttributeProto.TENSOR:
@@ -164,42 +161,10 @@ class Graph:
         given = {info.name: info for info in self.inputs}
         model.graph.output.extend(given.get(name, ValueInfoProto(name=name)) for name in self.outputs)
         model.graph.node.extend(self.nodes)
+        for node in (node for node in model.graph.node if node.op_type in TREE_OPERATORS):
+            for found in filter(is_packed, node.attribute):
+                unpack(found)
         model.graph.initializer.extend(
             tensor for name, tensor in self.initializers.items() if name in self.tensors_read
         )
         return bytes(model.SerializeToString())
-
-
-def parse_model(content: bytes, external_data: Mapping[str, bytes]) -> ModelProto:
-    """An ONNX file, with the weights from `external_data` (by file name) put inside it."""
-    try:
-        model = onnx.load_model_from_string(content)
-    except DecodeError:
-        model = ModelProto()
-    if not model.graph.output:
-        raise invalid_model("The file is not an ONNX model, or is cut short. Export the model to ONNX and upload that.")
-    _embed(model, external_data)
-    return model
-
-
-def _embed(model: ModelProto, files: Mapping[str, bytes]) -> None:
-    outside = [
-        (tensor, {entry.key: entry.value for entry in tensor.external_data})
-        for tensor in messages(model, TensorProto)
-        if tensor.data_location == TensorProto.EXTERNAL
-    ]
-    named = {PurePosixPath(place.get("location", "")).name for _, place in outside}
-    if len(named) == len(files) == 1:
-        files = dict(zip(named, files.values(), strict=True))  # The only file needs no matching name.
-    if absent := sorted(named - set(files)):
-        raise invalid_model(
-            f"The model keeps its weights in {quoted(absent)}. Upload each such file in an `external_data` field."
-        )
-    for tensor, place in outside:
-        name = PurePosixPath(place.get("location", "")).name
-        offset, length = place.get("offset", "0"), place.get("length", "0")
-        if not (offset.isdecimal() and length.isdecimal()) or int(offset) + int(length) > len(files[name]):
-            raise invalid_model(f"The external data {name!r} is cut short, or belongs to another model.")
-        tensor.raw_data = files[name][int(offset) : int(offset) + int(length) if "length" in place else None]
-        tensor.data_location = TensorProto.DEFAULT
-        del tensor.external_data[:]

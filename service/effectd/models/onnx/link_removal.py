@@ -1,10 +1,11 @@
 """Takes the link off the end of a graph, so that engines and `scale` can work on raw scores."""
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
+from onnx import AttributeProto, NodeProto, TensorProto, helper
 
 from effectd.models.manifest import Link
 from effectd.models.onnx.graph import Graph, attribute
+from effectd.models.onnx.packing import sliced
 
 LINK_OPERATORS: dict[str, tuple[Link, ...]] = {
     "Sigmoid": ("sigmoid", "binary"),
@@ -90,15 +91,15 @@ def _count_targets(classifier: NodeProto, plain: NodeProto) -> None:
     if classes == 2 and _is_mirrored(classifier):
         for found in plain.attribute:
             if found.name.startswith("target_"):
-                del (found.ints or found.floats)[::2]
+                found.CopyFrom(sliced(found, slice(1, None, 2)))
         ids = ids[1::2]
     has_one_score = classes == 2 and ids.min() == ids.max()
     plain.attribute.append(helper.make_attribute("n_targets", 1 if has_one_score else classes))
     for found in plain.attribute if has_one_score else []:
         if found.name == "target_ids" and ids[0]:
-            found.ints[:] = [0] * len(ids)
+            found.CopyFrom(AttributeProto(name=found.name, type=found.type, ints=[0] * len(ids)))
         elif found.name == "base_values":
-            del found.floats[:-1]
+            found.CopyFrom(sliced(found, slice(-1, None)))
 
 
 def _is_mirrored(classifier: NodeProto) -> bool:

@@ -7,7 +7,8 @@ from onnx import NodeProto
 
 from effectd.arrays import Array, Indices, Mask
 from effectd.engines import Unsupported
-from effectd.engines.trees.forest import LEAF, MEMBER, Forest, Nodes, normal_form
+from effectd.engines.trees.forest import LEAF, MEMBER, Forest, Nodes, joined, normal_form
+from effectd.models.onnx.forest_parts import ensemble_parts
 from effectd.models.onnx.graph import attribute
 
 MODES = {f"BRANCH_{name}": mode for mode, name in enumerate(["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])} | {"LEAF": LEAF}
@@ -18,15 +19,17 @@ LARGEST_EXACT_MEMBER = 30
 def read_forest(node: NodeProto, width: int) -> Forest:
     """The trees of a regressor node that takes `width` columns. Raises Unsupported if no kernel can run them."""
     try:
-        raw = _read_opset_5(node) if node.op_type == "TreeEnsemble" else _read_opset_1(node)
         targets = int(attribute(node, "n_targets"))
         base = np.zeros(targets) + np.asarray(attribute(node, "base_values", 0.0), np.float64)
         aggregate = attribute(node, "aggregate_function", "SUM")
         if aggregate not in ("SUM", "AVERAGE", 0, 1):
             raise Unsupported("its trees are combined by minimum or maximum")
-        if aggregate in ("AVERAGE", 0):
-            raw.vote_weights = raw.vote_weights / len(raw.roots)
-        return normal_form(raw, width, base)
+        if node.op_type == "TreeEnsemble":
+            forest = normal_form(_read_opset_5(node), width, base)
+        else:
+            parts = (normal_form(_read_opset_1(part), width, base) for part in ensemble_parts(node))
+            forest = joined(parts, len(attribute(node, "nodes_treeids")))
+        return forest._replace(weights=forest.weights / len(forest.roots)) if aggregate in ("AVERAGE", 0) else forest
     except (ValueError, IndexError, KeyError, TypeError) as error:
         raise Unsupported("its tree attributes are inconsistent") from error
 
