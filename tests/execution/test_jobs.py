@@ -45,6 +45,7 @@ def test_long_work_gets_503_and_a_retry_finds_it(impatient):
 
 def test_a_job_reports_progress_gives_its_result_and_expires(impatient):
     asked = slow(impatient, 50_001)
+    impatient.register("model", formula("a"))  # So that naming it later needs no worker, which the job would hold.
     impatient.register("model", looping(50_001), "pinned")
     accepted = impatient.ask("effects", asked | {"model": "pinned"}, ASYNC)
     url, seen = accepted.headers["location"], []

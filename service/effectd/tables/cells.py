@@ -75,7 +75,7 @@ class Cells:
 def number_cells(name: str, numbers: Floats, conventions: Conventions, precision: str = "float64") -> Cells:
     """From numbers that need no reading, with NaN where one is missing."""
     numbers = conventions.without_missing(numbers)
-    known = np.sort(numbers[~np.isnan(numbers)])
+    known = np.sort(numbers)[: len(numbers) - np.count_nonzero(np.isnan(numbers))]  # NaN sorts last.
     distinct = int(np.count_nonzero(known[1:] != known[:-1])) + bool(len(known))
     missing = len(numbers) - len(known)
     return Cells(
