@@ -1,11 +1,11 @@
-FROM python:3.13-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 RUN python -m venv /opt/effectd \
     && /opt/effectd/bin/pip install --no-cache-dir --constraint constraints.txt '.[celery]'
 
-FROM python:3.13-slim
+FROM python:3.14-slim
 # The fonts are for labels in PNG charts. Group 0 may write, as an arbitrary user id is given that group.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends fonts-noto-core fonts-wqy-microhei \

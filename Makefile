@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
@@ -15,12 +16,12 @@ demo: $(VENV)/has-effectd
 test: $(VENV)/has-test
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(if $(SHARED),--shared=$(SHARED)) $(ARGS)
 
-lint: $(VENV)/has-test $(VENV)/has-lint
+lint: $(VENV)/has-test $(VENV)/has-lint node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
+	npx biome ci --error-on-warnings
 
 bench: $(VENV)/has-peers
 	$(BIN)/python -m benchmarks.speed $(ARGS)
@@ -38,8 +39,12 @@ wheel-check: $(VENV)/has-effectd
 	$(BIN)/python .ci/check_wheel.py $(ARGS)
 
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
-		--extra celery --extra sklearn --group test --group lint --output-file constraints.txt pyproject.toml
+	uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) --no-header --no-annotate --upgrade \
+		--extra celery --extra sklearn --group test --group lint --group networks --output-file constraints.txt pyproject.toml
+
+node_modules: package.json
+	npm install --loglevel error --no-audit --no-fund --engine-strict --no-package-lock
+	touch $@
 
 $(VENV)/has-effectd: $(DEFINITIONS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

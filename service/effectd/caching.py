@@ -3,23 +3,21 @@
 import math
 import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cachetools import TLRUCache
-
-V = TypeVar("V")
 
 ENTRY_BYTES = 500
 """What an entry costs beyond its value."""
 
 
-class _Entry(NamedTuple, Generic[V]):
+class _Entry[V](NamedTuple):
     value: V
     size: int
     seconds: float
 
 
-class ByteCache(Generic[V]):
+class ByteCache[V]:
     """Safe to use from several threads."""
 
     def __init__(self, most_bytes: int) -> None:

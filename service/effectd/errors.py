@@ -45,7 +45,7 @@ class Code(Enum):
         self.status = status
 
     @classmethod
-    def named(cls, text: str) -> "Code":
+    def named(cls, text: str) -> Code:
         return next((code for code in cls if code.text == text), cls.INTERNAL)
 
 

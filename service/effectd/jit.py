@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import ir
@@ -12,8 +12,6 @@ from numba.extending import intrinsic
 from platformdirs import user_cache_dir
 
 from effectd.fingerprint import source_digest
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _use_own_cache() -> bool:
@@ -36,7 +34,7 @@ def _use_own_cache() -> bool:
 _HAS_CACHE = _use_own_cache()
 
 
-def _compiler(*liberties: str) -> Callable[[Function], Function]:
+def _compiler[Function: Callable[..., Any]](*liberties: str) -> Callable[[Function], Function]:
     options = {"cache": _HAS_CACHE, "nogil": True, "error_model": "numpy", "fastmath": set(liberties)}
     return cast(Callable[[Function], Function], numba.njit(**options))
 
@@ -48,7 +46,7 @@ vectorised = _compiler("reassoc", "contract", "nsz")
 """Lets sums be reordered. NaN and infinity keep their meaning."""
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 

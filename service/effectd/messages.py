@@ -4,7 +4,7 @@ A task holds ids and parameters, and a result holds small arrays. Models and sto
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 from msgspec import Struct
@@ -14,15 +14,11 @@ from effectd.schemas.requests import Scale
 from effectd.stats.sums import PartialSums
 from effectd.tables.conditions import Rule
 
-Result = TypeVar("Result")
-Facts = TypeVar("Facts")
-Sums = TypeVar("Sums", bound=PartialSums)
-
 Warnings = list[tuple[str, str]]
 """Each warning's code and detail."""
 
 
-class Task(Struct, Generic[Result], frozen=True, kw_only=True, tag=True):
+class Task[Result](Struct, frozen=True, kw_only=True, tag=True):
     """The arguments of some work for a worker. A subclass names its result's type, as in `Draw(Task[bytes])`."""
 
     @classmethod
@@ -116,7 +112,7 @@ class GroupInfo:
 
 
 @dataclass
-class ShardResult(Generic[Facts, Sums]):
+class ShardResult[Facts, Sums: PartialSums]:
     share: float = 1.0
     """How much of the measurement this shard was."""
     groups: list[tuple[GroupInfo, Facts]] = field(default_factory=list)
@@ -127,7 +123,7 @@ class ShardResult(Generic[Facts, Sums]):
     """Rows that got no finite prediction."""
 
 
-class Measurement(Task[ShardResult[Facts, Sums]], Generic[Facts, Sums], frozen=True, kw_only=True):
+class Measurement[Facts, Sums: PartialSums](Task[ShardResult[Facts, Sums]], frozen=True, kw_only=True):
     """A task that is split by rows. Each group of rows gives `Facts`, and `Sums` that merge across shards."""
 
     rows: RowSpec
@@ -139,7 +135,7 @@ class Measurement(Task[ShardResult[Facts, Sums]], Generic[Facts, Sums], frozen=T
 
 
 @dataclass(frozen=True)
-class GroupResult(Generic[Facts, Sums]):
+class GroupResult[Facts, Sums: PartialSums]:
     """A measurement of one group, over all shards."""
 
     info: GroupInfo

@@ -47,7 +47,7 @@ def test_counts_and_examples_match_brute_force_at_every_threshold(service):
 
     (rule,) = rules_of(service, pair, decreasing="income", tolerance=0.8)
     assert 0 < rule["rows_violating"] == (rises > 0.8).sum() < rule["rows_used"] == 600
-    assert [example["size"] for example in rule["worst"]] == approx(np.sort(rises)[:-11:-1], abs=1e-5)
+    assert [example["size"] for example in rule["worst"]] == approx(np.sort(rises[rises > 0.8])[:-11:-1], abs=1e-5)
     for example in rule["worst"]:
         low, high = lines(model.predict, TABLE.loc[[example["row_id"]]], "income", [example["from"], example["to"]])[0]
         assert example["from"] < example["to"] and high - low == approx(example["size"], abs=1e-5)

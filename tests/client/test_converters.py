@@ -23,6 +23,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE, SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.naive_bayes import GaussianNB
@@ -306,6 +308,22 @@ CASES = [
         "flag",
     ),
     case("calibrated", CalibratedClassifierCV(encoded(lightgbm.LGBMClassifier(**LGBM)), cv=2), "three"),
+    *(
+        case(f"calibrated {name}, {target}", CalibratedClassifierCV(encoded(member), cv=2), target, engine=engine)
+        for name, member, engine in [
+            ("forest", ensemble.RandomForestClassifier(7, random_state=0), "trees"),
+            ("XGBoost", xgboost.XGBClassifier(**XGB), "trees"),
+            ("boosting", ensemble.GradientBoostingClassifier(n_estimators=30), "trees"),
+            ("logistic", LOGISTIC, None),
+        ]
+        for target in ("flag", "three")
+    ),
+    case(
+        "isotonic boosting",
+        CalibratedClassifierCV(encoded(lightgbm.LGBMClassifier(**LGBM)), method="isotonic", cv=2),
+        "two",
+        engine=None,
+    ),
     case("isotonic", CalibratedClassifierCV(encoded(svm.LinearSVC()), method="isotonic", cv=2), "two", engine=None),
     case("several targets", MultiOutputRegressor(xgboost.XGBRegressor(**XGB)), "pair", numbers),
     case("scaled target", TransformedTargetRegressor(TREE, transformer=StandardScaler()), columns=numbers),
@@ -388,12 +406,18 @@ def test_levels_and_missing_values_come_from_the_model_and_not_from_the_sample(s
 
 def test_missing_values_are_refused_where_the_public_converter_loses_them(service):
     table = numbers(customers()[0])
-    model = ensemble.IsolationForest(n_estimators=3, max_samples=16, random_state=0).fit(table)
-    described = register_fitted(service, model, table)
+    model = make_pipeline(preprocessing.SplineTransformer(handle_missing="zeros"), linear_model.Ridge())
+    described = register_fitted(service, model.fit(table, customers()[1]["number"]), table)
     assert not any(own["accepts_missing"] for own in described["features"])
-    assert_curves(service, described, model.decision_function, table[:40])
-    with pytest.raises(ValueError, match=r"IsolationForest.*(other results|missing values)"):
+    assert_curves(service, described, model.predict, table[:40])
+    with pytest.raises(ValueError, match=r"SplineTransformer.*(other results|missing values)"):
         export_model(model, numbers(customers(missing=True)[0]), {})
+
+
+def test_an_isolation_forest_with_missing_values(service):
+    table = numbers(customers(missing=True)[0])
+    model = ensemble.IsolationForest(n_estimators=3, max_samples=16, random_state=0).fit(table)
+    assert_curves(service, register_fitted(service, model, table), model.decision_function, table[:40])
 
 
 @pytest.mark.parametrize(
@@ -493,17 +517,12 @@ class Capped(DecisionTreeRegressor):
         ),
         (Capped(), "number", ValueError, "Capped.*`predict` is not scikit-learn's"),
         (
-            make_pipeline(preprocessing.SplineTransformer(), TREE),
+            make_pipeline(RBFSampler(), TREE),
             "number",
             ValueError,
-            "SplineTransformer.*skl2onnx cannot",
+            "RBFSampler.*skl2onnx cannot",
         ),
-        (
-            scaled(MLPRegressor(hidden_layer_sizes=(4,), loss="poisson", max_iter=5, random_state=0)),
-            "count",
-            ValueError,
-            "MLPRegressor.*skl2onnx",
-        ),
+        (scaled(KernelRidge()), "count", ValueError, "KernelRidge.*skl2onnx"),
         (ensemble.VotingClassifier([("a", DecisionTreeClassifier())]), "two", ValueError, "no probabilities or scores"),
         (MultiOutputClassifier(DecisionTreeClassifier()), "flags", ValueError, "several targets"),
         (scaled(xgboost.XGBRegressor(booster="gblinear", n_jobs=1)), "number", ValueError, "gblinear"),

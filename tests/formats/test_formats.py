@@ -72,7 +72,7 @@ def test_many_records_arrive_whole(service, demo):
     lines = service.effect(demo, **asked)["ice"]["lines"]
     as_rows = pd.DataFrame(service.result("effects", demo, format="rows", **asked))
     text = io.StringIO(service.ask("effects", demo, format="csv", **asked).text)
-    for frame in as_rows, pd.read_csv(text, float_precision="round_trip"):
+    for frame in as_rows, pd.read_csv(text):
         assert len(frame) > 15_000 and list(frame.value[frame.series == "ice"]) == list(np.ravel(lines))
 
 

@@ -26,7 +26,7 @@ from sklearn.svm import SVC, SVR
 from xgboost import XGBClassifier, XGBRegressor
 
 from tests.support import oracle
-from tests.support.exports import export
+from tests.support.exports import export, without_directions
 from tests.support.graphs import formula, from_text, linear, model_of, tensor
 from tests.support.oracle import assert_problem, codes
 from tests.support.processes import Service
@@ -160,9 +160,7 @@ def people_model(ending, encoder):
 def test_a_pipeline_with_an_input_for_each_column(service, ending, engine, encoder):
     content = people_model(ending, encoder)
     pair = service.pair(content, PEOPLE)
-    score = oracle.Scorer(
-        content, {"hours_per_week": ["hours-per-week"], "Net_Worth": ["Net Worth"], "home_town": ["home town"]}
-    )
+    score = oracle.Scorer(content, {name: [name] for name in PEOPLE})
     effects = assert_equals_oracle(service, pair, score, PEOPLE, list(PEOPLE))
     assert {(effect["engine"], effect["rows_used"]) for effect in effects if effect["method"] == "ice"} == {
         (engine, 300)
@@ -198,9 +196,14 @@ def test_a_wide_encoding_is_made_a_few_rows_at_a_time(tmp_path):
     np.testing.assert_allclose(np.diff(effect["values"]), 2 * np.diff(effect["grid"]), rtol=1e-3)
 
 
+def test_inputs_whose_names_an_exporter_has_changed_find_their_columns(service):
+    pair = service.pair(formula("hours_per_week * 2 + Net_Worth"), {"hours-per-week": [1, 2], "Net Worth": [10, 30]})
+    assert service.effect(pair, feature="hours-per-week")["values"] == [22, 24]
+
+
 def test_tables_with_other_labels_do_not_share_their_encodings(service):
     content = people_model(LogisticRegression(), OneHotEncoder(handle_unknown="ignore"))
-    inputs = {"hours_per_week": ["hours-per-week"], "Net_Worth": ["Net Worth"], "home_town": ["home town"]}
+    inputs = {name: [name] for name in PEOPLE}
     for table in PEOPLE, PEOPLE.replace({"none": "Aarau"}), PEOPLE:
         assert_equals_oracle(
             service, service.pair(content, table), oracle.Scorer(content, inputs), table, ["Net Worth"]
@@ -219,8 +222,9 @@ def test_labels_match_without_case_and_spaces(service):
 
 def test_gaps_reach_only_models_that_handle_them(service):
     table = TABLE.assign(b=TABLE.b.mask(TABLE.index < 20))
-    for model, skipped in (XGBRegressor(n_estimators=3), 0), (RandomForestRegressor(3), 20), (SVR(), 20):
-        content = export(model.fit(TABLE.to_numpy(), SIGNAL), TABLE)
+    models = XGBRegressor(n_estimators=3), RandomForestRegressor(3), SVR()
+    boosted, forest, vectors = (export(model.fit(TABLE.to_numpy(), SIGNAL), TABLE) for model in models)
+    for content, skipped in (boosted, 0), (forest, 0), (without_directions(forest), 20), (vectors, 20):
         effect = service.effect(service.pair(content, table, feature_names=list(TABLE)), feature="a")
         assert (effect["rows_skipped"], "rows_skipped" in codes(effect)) == (skipped, bool(skipped))
     assert_problem(

@@ -12,7 +12,7 @@ from xgboost import XGBRegressor
 
 from effectd import Client
 from tests.support import oracle
-from tests.support.exports import export
+from tests.support.exports import export, without_directions
 from tests.support.graphs import formula, random_trees, tree_model
 from tests.support.oracle import assert_problem
 from tests.support.processes import as_csv
@@ -75,7 +75,8 @@ def test_a_forest_that_lost_the_direction_of_missing_values_is_refused(service):
     table = TABLE.assign(x=TABLE.x.mask(TABLE.x < 0.2))
     model = RandomForestRegressor(5, random_state=0).fit(table.to_numpy(), TARGET)
     sample = table.assign(score=model.predict(table.to_numpy()))
-    refusal = upload(service, export(model, table), sample, feature_names=list(table), accepts_missing=["x"])
+    content = without_directions(export(model, table))
+    refusal = upload(service, content, sample, feature_names=list(table), accepts_missing=["x"])
     assert_problem(refusal, 422, "export_differs", "Only rows that lack 'x'")
 
 

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxmltools
 import skl2onnx
 from onnxmltools.convert.common.data_types import FloatTensorType as BoosterInput
@@ -25,3 +26,12 @@ def export(model, table, dtype=np.float32, **options):
         inputs = [(name, kinds.get(kind.kind, StringTensorType)([None, 1])) for name, kind in table.dtypes.items()]
         return skl2onnx.convert_sklearn(model, initial_types=inputs, **options).SerializeToString()
     return skl2onnx.to_onnx(model, np.zeros((1, width), dtype), **options).SerializeToString()
+
+
+def without_directions(content):
+    """A forest as skl2onnx wrote it before 1.21, which lost where each split sends missing values."""
+    model = onnx.load_from_string(content)
+    for found in (found for node in model.graph.node for found in node.attribute):
+        if found.name == "nodes_missing_value_tracks_true":
+            found.ints[:] = [0] * len(found.ints)
+    return model.SerializeToString()

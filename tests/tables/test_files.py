@@ -85,7 +85,7 @@ VARIANTS = {
     .to_csv(index=False)
     .encode(),
     "index column": CLEAN.to_csv().encode(),
-    "trailing delimiters": text(lineterminator=",\n").encode(),
+    "trailing delimiters": text().replace("\n", ",\n").encode(),
     "question marks": text(na_rep="?").encode(),
     "NA": text(na_rep="NA").encode(),
     "dirt in an unused column": CLEAN.assign(note=["1", "x", "=1+1", "a\nb"] * 15).to_csv(index=False).encode(),

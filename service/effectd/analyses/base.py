@@ -3,23 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import orjson
 
 from effectd.analyses.context import Context
 from effectd.formats import Json
 from effectd.formats.view import View
-from effectd.messages import Facts, GroupInfo, GroupResult, Measurement, Sums, Task, Warnings
+from effectd.messages import GroupInfo, GroupResult, Measurement, Task, Warnings
 from effectd.schemas.requests import AnalysisRequest
 from effectd.schemas.results import Result
+from effectd.stats.sums import PartialSums
 
 ALGORITHM_VERSION = 6
 """Raise it whenever a result changes, so that no cache serves the old one."""
-
-Request = TypeVar("Request", bound=AnalysisRequest)
-Unit = TypeVar("Unit")
-Outcome = TypeVar("Outcome")
 
 
 class Workers(Protocol):
@@ -30,10 +27,10 @@ class Workers(Protocol):
     progress: float
     """From 0 to 1. Measurements move it themselves."""
 
-    async def run(self, task: Task[Outcome]) -> Outcome:
+    async def run[Outcome](self, task: Task[Outcome]) -> Outcome:
         """Has one worker do a task that is not split."""
 
-    async def measure(
+    async def measure[Facts, Sums: PartialSums](
         self, task: Measurement[Facts, Sums], seconds: float, share: float = 1.0
     ) -> list[GroupResult[Facts, Sums]]:
         """Runs a measurement in shards, and gives each group's merged result.
@@ -41,14 +38,14 @@ class Workers(Protocol):
         `seconds` estimates its time on one core. `share` is how far it moves the computation's progress.
         """
 
-    async def measure_all(
+    async def measure_all[Facts, Sums: PartialSums](
         self, tasks: Sequence[Measurement[Facts, Sums]], seconds: float, share: float = 1.0
     ) -> list[list[GroupResult[Facts, Sums]]]:
         """As `measure`, for tasks of `seconds` each that must all use the same rows."""
 
 
 @dataclass(frozen=True)
-class Plan(Generic[Unit]):
+class Plan[Unit]:
     """A request with its names resolved and its size checked."""
 
     parameters: Json
@@ -60,7 +57,7 @@ class Plan(Generic[Unit]):
 
 
 @dataclass(frozen=True)
-class Analysis(Generic[Request, Unit]):
+class Analysis[Request: AnalysisRequest, Unit]:
     request_type: type[Request]
     result_type: type[Result]
     view: View

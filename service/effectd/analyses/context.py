@@ -30,7 +30,7 @@ class Size:
 
 
 class Context:
-    baseline: "Context"
+    baseline: Context
     """Only for a request that names one."""
 
     def __init__(self, model: ModelRecord, dataset: DatasetRecord | None, limits: Limits) -> None:
@@ -46,7 +46,7 @@ class Context:
         self._feature_names, self._model_names = NameIndex(self._features), NameIndex(self._by_model)
         self._column_names, self._variable_names = NameIndex(self._columns), NameIndex(self._columns | self._features)
 
-    def against(self, baseline: "Context") -> "Context":
+    def against(self, baseline: Context) -> Context:
         """A copy with a baseline."""
         compared = copy.copy(self)
         compared.baseline = baseline

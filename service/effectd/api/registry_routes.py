@@ -1,7 +1,7 @@
 """The routes for models, datasets and their features."""
 
 from pathlib import PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, File, Form, Path, Query, Request, Response, UploadFile
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -13,7 +13,6 @@ from effectd.execution.catalog import Described
 from effectd.schemas.registry import Dataset, DatasetMetadata, FeatureInfo, Metadata, Model, ModelMetadata, Page
 from effectd.schemas.requests import Parameters
 
-M = TypeVar("M", bound=Metadata)
 # The form on /docs is sent with its examples filled in, so they are all empty.
 Name = Annotated[str | None, Form(description="Points at this upload from now on, such as `churn`.", examples=[""])]
 WITHOUT_BLANKS = BeforeValidator(lambda values: [value for value in values if value != ""])
@@ -39,7 +38,7 @@ def _metadata_field(kind: type[Metadata], example: str) -> Any:
     return Form(description=about, examples=[""])
 
 
-def _read_metadata(kind: type[M], text: str | None) -> M:
+def _read_metadata[M: Metadata](kind: type[M], text: str | None) -> M:
     try:
         return kind.model_validate_json(text or "{}")
     except ValidationError as error:

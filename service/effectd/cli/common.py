@@ -34,7 +34,7 @@ def plain(text: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
-def read_settings(**overrides: Any) -> "Settings":
+def read_settings(**overrides: Any) -> Settings:
     """The settings from the environment. A wrong one ends the command."""
     from pydantic import ValidationError
     from pydantic_settings import SettingsError
@@ -91,7 +91,7 @@ def _progress_bar() -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def connected(url: str | None, **options: Any) -> Iterator["Client"]:
+def connected(url: str | None, **options: Any) -> Iterator[Client]:
     """A client with a progress bar. Its errors end the command with a message and an exit code."""
     import httpx
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Kind = Annotated[Literal["model", "dataset"], typer.Argument(help="What it is.")]
 
 
-def _standing(model: "Model") -> str:
+def _standing(model: Model) -> str:
     return f"{model.format}, {'verified' if model.verified else 'not verified'}"
 
 

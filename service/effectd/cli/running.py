@@ -51,7 +51,7 @@ def _format_of(out: Path, suffixes: tuple[str, ...]) -> Any:
 @contextmanager
 def _registered(
     inputs: dict[str, Input], url: str | None, is_named: bool = True
-) -> Iterator[tuple["Client", dict[str, Any]]]:
+) -> Iterator[tuple[Client, dict[str, Any]]]:
     """A client, and for each input what its service knows it by. Those that are files are uploaded.
 
     If `is_named`, a private service names them after their files, for charts to show. On a server, such a name might
@@ -117,7 +117,7 @@ def write_report(inputs: dict[str, Input], parameters: dict[str, Any], url: str 
     typer.echo(f"Wrote {plain(out)}.")
 
 
-def _print_result(view: "View", result: dict[str, Any]) -> None:
+def _print_result(view: View, result: dict[str, Any]) -> None:
     """Prints a line for each curve, row or surface, then the warnings."""
     from effectd.formats.wording import warnings_of
 

@@ -34,7 +34,7 @@ def check_system() -> None:
         os.environ["HOME"] = "/"
 
 
-def _start() -> "Settings":
+def _start() -> Settings:
     check_system()
     from effectd import logs
     from effectd.settings import ONE_REDIS_SERVER
@@ -63,7 +63,7 @@ def _provide_temporary_folder(storage: str) -> None:
         os.environ["TMPDIR"] = str(folder)
 
 
-async def _register_demo(service: "Service") -> None:
+async def _register_demo(service: Service) -> None:
     from effectd import demo
     from effectd.schemas.registry import DatasetMetadata
 
@@ -92,7 +92,7 @@ def serve(
 
     url = f"http://{'127.0.0.1' if host in ('0.0.0.0', '::') else f'[{host}]' if ':' in host else host}:{port}"
 
-    async def first_job(service: "Service") -> None:
+    async def first_job(service: Service) -> None:
         if not demo:
             return typer.echo(f"effectd is ready at {url}/")
         await _register_demo(service)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import quote
 
 import httpx
@@ -41,8 +41,6 @@ if TYPE_CHECKING:
 DEFAULT_URL = "http://127.0.0.1:8000"
 File = str | os.PathLike[str] | bytes
 Texts = str | Sequence[str]
-Entry = TypeVar("Entry", Model, Dataset)
-R = TypeVar("R", bound=Drawable)
 QUICKEST_POLL, SLOWEST_POLL = 0.05, 0.5
 PARQUET_TYPES = {"string", "boolean", "integer", "floating", "mixed-integer-float", "decimal"}
 PARQUET_TYPES |= {"date", "datetime", "datetime64", "timedelta64"}
@@ -112,7 +110,7 @@ class Client:
             )
         raise ServiceError(problem)
 
-    def _register(
+    def _register[Entry: (Model, Dataset)](
         self, kind: type[Entry], files: list[tuple[str, File]], metadata: dict[str, Any], **fields: str | None
     ) -> Entry:
         with ExitStack() as stack:
@@ -165,7 +163,7 @@ class Client:
         files = [] if table is None else [("file", _as_file(table))]
         return self._register(Dataset, files, metadata, name=name, source=source)
 
-    def _list(self, kind: type[Entry]) -> list[Entry]:
+    def _list[Entry: (Model, Dataset)](self, kind: type[Entry]) -> list[Entry]:
         items: list[Entry] = []
         token = ""
         while True:
@@ -239,7 +237,9 @@ class Client:
             job = Job.model_validate_json(self._send("GET", f"/v1/jobs/{job.id}").content)
         return job
 
-    def _analyse(self, kind: type[R], model: str | Model, dataset: str | Dataset | None, **parameters: Any) -> R:
+    def _analyse[R: Drawable](
+        self, kind: type[R], model: str | Model, dataset: str | Dataset | None, **parameters: Any
+    ) -> R:
         result = kind.model_validate_json(self.fetch(kind.view.name, model, dataset, **parameters))
         if not (find_spec("vl_convert") and find_spec("xlsxwriter")):
             # By their ids, so that the picture shows this result even if a name has moved since.

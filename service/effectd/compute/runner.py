@@ -6,15 +6,15 @@ which they merge, are the same for any number of workers.
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from effectd.arrays import Indices, blocks_of
 from effectd.compute.selection import Group, Selection
 from effectd.compute.skipping import Unscorable
 from effectd.compute.worker_cache import WorkerCache
-from effectd.messages import Facts, Measurement, ShardResult, Sums
+from effectd.messages import Measurement, ShardResult
+from effectd.stats.sums import PartialSums
 
-M = TypeVar("M", bound=Measurement[Any, Any])
 Handlers = dict[Any, Callable[[WorkerCache, Any], Any]]
 """For each class of task, the function that does it."""
 
@@ -22,7 +22,7 @@ VALUES_IN_ALL_SEGMENTS = 1_600_000
 MOST_SEGMENTS = 1024
 
 
-class Aggregator(Generic[Facts, Sums]):
+class Aggregator[Facts, Sums: PartialSums]:
     """A measurement, prepared: a subclass picks its groups and grids once, and then sums up blocks of rows."""
 
     selection: Selection
@@ -55,7 +55,7 @@ class Aggregator(Generic[Facts, Sums]):
         return blocks_of(rows, length)
 
 
-def run_shard(
+def run_shard[M: Measurement[Any, Any], Facts, Sums: PartialSums](
     prepare: Callable[[Selection, M], Aggregator[Facts, Sums]], cache: WorkerCache, task: M
 ) -> ShardResult[Facts, Sums]:
     """Sums up a task's shard of the rows, with the aggregator that `prepare` makes."""

@@ -118,7 +118,7 @@ class Selection:
         with np.errstate(all="ignore"):
             return values / self.table.columns[self.spec.exposure].numbers("`exposure` needs numbers")
 
-    def of_model(self, position: int) -> "Selection":
+    def of_model(self, position: int) -> Selection:
         """The same rows, with another of the models as `predictor`."""
         view = copy.copy(self)
         view.predictor, view.features = self.predictors[position], self.features | self.models[position].features

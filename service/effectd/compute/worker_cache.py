@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from effectd.caching import ENTRY_BYTES, ByteCache
@@ -21,9 +21,6 @@ from effectd.settings import Settings
 from effectd.storage.registry import Registry
 from effectd.storage.stores import STORAGE_FAILURES, open_store
 from effectd.tables.table import Table
-
-T = TypeVar("T")
-Held = TypeVar("Held", LoadedModel, Table)
 
 LOADED_SIZE = 8
 """A loaded model takes about this many times its file's size."""
@@ -52,7 +49,7 @@ class WorkerCache:
                     held = set(self._held.values())
                 self._forget([entry_id for entry_id, key in held if not self.registry.store.exists(key)])
 
-    def _hold(self, entry: Held, entry_id: str, key: str) -> Held:
+    def _hold[Held: (LoadedModel, Table)](self, entry: Held, entry_id: str, key: str) -> Held:
         with self._held_lock:
             self._held[entry] = entry_id, key
         return entry
@@ -70,7 +67,7 @@ class WorkerCache:
             cache.clear()
         release_memory()
 
-    def aggregator(self, run: str, prepare: Callable[[], T]) -> T:
+    def aggregator[T](self, run: str, prepare: Callable[[], T]) -> T:
         """What `prepare` gave for an earlier shard of the same pass, if this worker had one."""
         return _kept(self._aggregators, run, prepare, lambda _: 0)
 
@@ -142,7 +139,7 @@ def release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _kept(cache: ByteCache[Any], key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
+def _kept[T](cache: ByteCache[Any], key: Hashable, make: Callable[[], T], size: Callable[[T], int]) -> T:
     """The value under `key`, made if it is not there. One that is too large is kept alone, as it is in use."""
     largest = cache.most_bytes - ENTRY_BYTES
     return cast(T, cache.get_or_make(key, make, lambda value: min(max(size(value), FEWEST_BYTES), largest)))

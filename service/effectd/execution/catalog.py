@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 import orjson
 from msgspec.structs import replace
@@ -22,7 +22,6 @@ from effectd.storage.registry import Registry, Repository, check_name, new_blob_
 from effectd.storage.sources import Source
 from effectd.storage.stores import STORAGE_FAILURES
 
-R = TypeVar("R", bound=Record)
 Described = Model | Dataset
 MOST_CELLS_PRELOADED = 5_000_000
 
@@ -119,7 +118,7 @@ class Catalog:
             await self._preloader.preload(dataset=added.id)
         return added, is_new
 
-    async def _add(
+    async def _add[R: Record](
         self,
         repository: Repository[R],
         entry_id: str,
@@ -146,7 +145,7 @@ class Catalog:
                     await asyncio.to_thread(self._discard, repository, entry_id, [*files, *derived_keys])
         return _describe(record, await asyncio.to_thread(repository.names_of, [record.id]), name), is_new
 
-    def _discard(self, repository: Repository[R], entry_id: str, keys: list[str]) -> None:
+    def _discard[R: Record](self, repository: Repository[R], entry_id: str, keys: list[str]) -> None:
         """Deletes the keys that the record does not name. If that fails, the sweep for orphans finishes the job."""
         with suppress(*STORAGE_FAILURES):
             # An interrupted write of the record may still have landed.
@@ -154,13 +153,13 @@ class Catalog:
             for key in set(keys) - set(record.blobs() if record else []):
                 self._registry.store.delete(key)
 
-    def describe(self, repository: Repository[R], reference: str) -> Described:
+    def describe[R: Record](self, repository: Repository[R], reference: str) -> Described:
         """The entry with this id or name."""
         record, _ = repository.find(reference)
         record = repository.read(record.id) or record  # Another replica may have verified it.
         return _describe(record, repository.names_of([record.id]), None if reference == record.id else reference)
 
-    def page(self, repository: Repository[R], size: int, token: str) -> Page[Described]:
+    def page[R: Record](self, repository: Repository[R], size: int, token: str) -> Page[Described]:
         """Up to `size` entries, in the order of their ids, after the id in `token`."""
         ids = repository.ids(token, size + 1)
         names = repository.names_of(ids[:size])

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from effectd.errors import Code, EffectdError
 from effectd.execution.scheduler import Scheduler, Waiters
-from effectd.messages import Facts, GroupResult, Measurement, Result, Shard, ShardResult, Sums, Task
+from effectd.messages import GroupResult, Measurement, Shard, ShardResult, Task
+from effectd.stats.sums import PartialSums
 
 TASK_SECONDS = 0.2
 """What a task should take, so that other jobs get their turn and progress moves."""
@@ -27,15 +28,15 @@ class Computation:
         self.excluded: dict[object, tuple[int, ...]] = {}
         self._scheduler, self._siblings = scheduler, siblings
 
-    async def run(self, task: Task[Result]) -> Result:
+    async def run[Result](self, task: Task[Result]) -> Result:
         return await self._scheduler.run(task, self.waiters)
 
-    async def measure(
+    async def measure[Facts, Sums: PartialSums](
         self, task: Measurement[Facts, Sums], seconds: float, share: float = 1.0
     ) -> list[GroupResult[Facts, Sums]]:
         return (await self.measure_all([task], seconds, share))[0]
 
-    async def measure_all(
+    async def measure_all[Facts, Sums: PartialSums](
         self, tasks: Sequence[Measurement[Facts, Sums]], seconds: float, share: float = 1.0
     ) -> list[list[GroupResult[Facts, Sums]]]:
         count = self._shard_count(seconds, self._siblings * len(tasks))
@@ -58,7 +59,7 @@ class Computation:
             return 1
         return min(workers * math.ceil(seconds / TASK_SECONDS / workers), MOST_SHARDS)
 
-    async def _run_pass(
+    async def _run_pass[Facts, Sums: PartialSums](
         self, tasks: Sequence[Measurement[Facts, Sums]], count: int, share: float
     ) -> list[ShardResult[Facts, Sums]]:
         """Every shard of every task, in order. No more are queued at once than there are workers."""
@@ -81,7 +82,7 @@ class Computation:
         return [results[position] for position in range(total)]
 
 
-def _merge(shards: list[ShardResult[Facts, Sums]]) -> list[GroupResult[Facts, Sums]]:
+def _merge[Facts, Sums: PartialSums](shards: list[ShardResult[Facts, Sums]]) -> list[GroupResult[Facts, Sums]]:
     parts: list[list[Sums]] = [[] for _ in shards[0].groups]
     for shard in shards:
         for group, sums in shard.sums:

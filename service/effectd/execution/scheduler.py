@@ -9,7 +9,7 @@ from typing import Any
 
 from effectd.errors import Code, EffectdError
 from effectd.execution.pools import Pool, WorkerLost
-from effectd.messages import Result, Task
+from effectd.messages import Task
 
 ATTEMPTS = 3
 PATIENCE_SECONDS = 1.5
@@ -30,7 +30,7 @@ class Priority:
     is_slow: bool = False
     """Its tasks have kept another job waiting. Such jobs together leave one worker free."""
     workers: int = 0
-    queue: list["_Turn"] = field(default_factory=list)
+    queue: list[_Turn] = field(default_factory=list)
     """A heap. A turn that several jobs wait for is in each one's, and is passed over once it has come."""
 
     def is_waiting(self) -> bool:
@@ -79,7 +79,7 @@ class Scheduler:
         for turn in waiters.turns:
             self._enqueue(turn, priority)
 
-    async def run(self, task: Task[Result], waiters: Waiters | None = None) -> Result:
+    async def run[Result](self, task: Task[Result], waiters: Waiters | None = None) -> Result:
         """Waits for a worker, and gives the task's result. Without `waiters`, the task is a job of its own."""
         waiters, losses = waiters or Waiters(), 0
         while losses < ATTEMPTS:

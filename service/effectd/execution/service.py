@@ -57,11 +57,11 @@ class Service:
         metrics.gauge("tasks_queued", "Tasks waiting for a worker", lambda: scheduler.queued_tasks)
         metrics.gauge("cache_up", "1 if the cache can be written and read", lambda: self._is_cache_up)
 
-    def start(self, first_job: Callable[["Service"], Awaitable[None]] | None = None) -> None:
+    def start(self, first_job: Callable[[Service], Awaitable[None]] | None = None) -> None:
         """Returns at once. The service is ready when its workers are warm and `first_job` is done."""
         self._housekeeping = asyncio.create_task(self._keep_house(first_job))
 
-    async def _keep_house(self, first_job: Callable[["Service"], Awaitable[None]] | None) -> None:
+    async def _keep_house(self, first_job: Callable[[Service], Awaitable[None]] | None) -> None:
         await self._pool.start()
         while not self._pool.ready_workers:  # Celery's may come up later than the service.
             await asyncio.sleep(0.1)

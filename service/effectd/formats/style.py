@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from effectd.formats import Json
 from effectd.formats.wording import group_label, group_name
@@ -11,7 +11,6 @@ from effectd.formats.wording import group_label, group_name
 # Okabe and Ito's palette, which readers with each kind of colour blindness can tell apart.
 PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 GREY = "#8a8f98"
-Item = TypeVar("Item")
 WIDTH, HEIGHT = 360, 240
 LEVEL_PIXELS, MOST_LABELS = 14, 200
 """An axis grows to give each level this much room. Past so many levels, it labels only some."""
@@ -95,7 +94,7 @@ def colours(names: list[str], legend_title: str | None, orient: str = "bottom") 
     return {"field": "series", "type": "ordinal", "scale": scale, "legend": legend if len(names) > 1 else None}
 
 
-def batches(series: Sequence[Item]) -> list[tuple[str, Sequence[Item]]]:
+def batches[Item](series: Sequence[Item]) -> list[tuple[str, Sequence[Item]]]:
     """Series in even batches, each few enough to tell apart by colour, with what ends its panel's heading."""
     count = math.ceil(len(series) / len(PALETTE))
     cut = (series[len(series) * at // count : len(series) * (at + 1) // count] for at in range(count))

@@ -70,7 +70,7 @@ class _Fit:
     is_whole: Mask
 
     @classmethod
-    def of(cls, ranges: list[TrainingRange | None], columns: list[Floats]) -> "_Fit":
+    def of(cls, ranges: list[TrainingRange | None], columns: list[Floats]) -> _Fit:
         unknown = (np.nan, np.nan)
         known = [given or TrainingRange(inner=unknown) for given in ranges]
         count = len(columns[0])

@@ -18,7 +18,7 @@ class Texts(np.ndarray[Any, np.dtype[np.object_]]):
     positions: Indices
 
     @classmethod
-    def picked(cls, labels: Array, positions: Indices) -> "Texts":
+    def picked(cls, labels: Array, positions: Indices) -> Texts:
         texts = labels[positions].view(cls)
         texts.labels, texts.positions = labels, positions
         return texts

@@ -27,7 +27,7 @@ def check_levels(features: Mapping[str, BoundFeature]) -> None:
                 raise EffectdError(
                     Code.COLUMN_MISMATCH,
                     f"The model knows none of the values in column {name!r}: "
-                    f"{quoted(map(bound.variable.label, present))}. "
+                    f"{quoted(map(bound.variable.label, present.tolist()))}. "
                     f"It knows {quoted(bound.feature.levels or [])}. Use the labels that it was trained on.",
                 )
 

@@ -22,7 +22,7 @@ class Problem(BaseModel):
     job_url: str | None = Field(None, description="With `still_running`: the job that goes on.")
 
     @classmethod
-    def of(cls, error: EffectdError) -> "Problem":
+    def of(cls, error: EffectdError) -> Problem:
         status = error.code.status
         return cls(title=HTTPStatus(status).phrase, status=status, code=error.code.text, detail=error.detail)
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -143,10 +143,7 @@ class Dataset(DatasetDescription, Registered):
     metadata: DatasetMetadata
 
 
-Item = TypeVar("Item")
-
-
-class Page(BaseModel, Generic[Item]):
+class Page[Item](BaseModel):
     items: list[Item]
     next_page_token: str | None
 

@@ -115,7 +115,7 @@ def finish(sums: AleSums, counts: Array, center: Origin, rounding: float, kept: 
         importance=importance * has_effect,
         score=float(std.sum()),
         share=share_of(float(steps.weight @ std**2), energy.sum()),
-        cancellation=share_of(moved - steps.weight @ np.abs(steps.mean), moved),
+        cancellation=share_of(moved - float(steps.weight @ np.abs(steps.mean)), moved),
         has_effect=has_effect,
         error=error,
     )

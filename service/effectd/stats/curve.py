@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from effectd.arrays import Floats
 
 Origin = Literal["none", "mean"] | int
 """What a curve is measured from: nothing, its own mean, or its value at the point in this position."""
-Size = TypeVar("Size", float, Floats)
 
 FEWEST_ROWS = 10
 """A bin, level or group with fewer is sparse."""
@@ -56,7 +55,7 @@ def share_of(part: float, whole: float) -> float:
     return min(max(float(part / whole), 0.0), 1.0) if whole > 0 else 0.0
 
 
-def noise_floor(magnitude: Size, rounding: float) -> Size:
+def noise_floor[Size: (float, Floats)](magnitude: Size, rounding: float) -> Size:
     """The largest effect that rounding alone can make, in predictions of this size and relative precision."""
     return 2 * max(rounding, FINEST_ROUNDING) * magnitude
 

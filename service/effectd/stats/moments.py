@@ -51,21 +51,21 @@ class Moments:
         """The largest |x|."""
         return np.asarray(np.abs(self.data[4:]).max(axis=0))
 
-    def __getitem__(self, output: int) -> "Moments":
+    def __getitem__(self, output: int) -> Moments:
         return Moments(self.data[:, output])
 
     def squares_about(self, centre: Floats) -> Floats:
         """Σ weight·(x − centre)²"""
         return self.squares + self.weight * (self.mean - centre) ** 2
 
-    def rescaled(self, times: Floats, plus: Floats | float = 0.0) -> "Moments":
+    def rescaled(self, times: Floats, plus: Floats | float = 0.0) -> Moments:
         """The moments of times·x + plus, for one output. `absolute` is right only where plus is 0."""
         ones = np.ones_like(times)
         data = self.data * np.stack([ones, times, times**2, times, ones, ones])
         data[1] += plus
         return Moments(data)
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         """Pools along axis 1 as in Chan, Golub and LeVeque (1979), which stays exact for large offsets."""
         pooled = Moments(self.data.sum(axis=1))
         pooled.mean[...] = mean = ratio((self.weight * self.mean).sum(axis=0), pooled.weight)
@@ -74,7 +74,7 @@ class Moments:
         return pooled
 
     @staticmethod
-    def merge(parts: Sequence["Moments"]) -> "Moments":
+    def merge(parts: Sequence[Moments]) -> Moments:
         return parts[0] if len(parts) == 1 else Moments(np.stack([part.data for part in parts], axis=1)).pooled()
 
 

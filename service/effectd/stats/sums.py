@@ -17,12 +17,12 @@ class Maximum:
 
     data: Floats
 
-    def __getitem__(self, output: int) -> "Maximum":
+    def __getitem__(self, output: int) -> Maximum:
         return Maximum(self.data[output])
 
     @staticmethod
-    def merge(parts: Sequence["Maximum"]) -> "Maximum":
-        return Maximum(np.max([part.data for part in parts], axis=0))
+    def merge(parts: Sequence[Maximum]) -> Maximum:
+        return Maximum(np.stack([part.data for part in parts]).max(axis=0))
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class KeptRows:
 
     data: Floats
 
-    def __getitem__(self, output: int) -> "KeptRows":
+    def __getitem__(self, output: int) -> KeptRows:
         return KeptRows(self.data[output])
 
     @staticmethod
-    def merge(parts: Sequence["KeptRows"]) -> "KeptRows":
+    def merge(parts: Sequence[KeptRows]) -> KeptRows:
         return KeptRows(np.concatenate([part.data for part in parts], axis=1))
 
 

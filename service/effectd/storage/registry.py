@@ -11,7 +11,8 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from itertools import batched
+from typing import Any
 
 import orjson
 
@@ -21,7 +22,6 @@ from effectd.storage.names import Names
 from effectd.storage.records import FORMAT_VERSION, DatasetRecord, ModelRecord, Record
 from effectd.storage.stores import PARTIAL, Store, for_each
 
-R = TypeVar("R", bound=Record)
 ID = re.compile(r"[md]_[0-9a-f]{32}")
 FORMAT_KEY = "format.json"
 ORPHAN_SECONDS = 24 * 3600
@@ -47,7 +47,7 @@ def new_blob_key() -> str:
     return f"blobs/{uuid.uuid4().hex}"
 
 
-class Repository(Generic[R]):
+class Repository[R: Record]:
     """The records and the names of one kind of entry: models, or datasets."""
 
     def __init__(self, store: Store, kind: str, record_type: type[R], not_found: Code, records: ByteCache[Any]) -> None:
@@ -116,10 +116,8 @@ class Repository(Generic[R]):
     def index_names(self) -> None:
         """Gives each entry the index of its names, which format 1 lacks. It may be interrupted and run again."""
         names = self._names.by_entry()
-        ids = list(names)
-        for start in range(0, len(ids), INDEXED_AT_ONCE):
+        for batch in batched(names, INDEXED_AT_ONCE, strict=False):
             with self._locked():
-                batch = ids[start : start + INDEXED_AT_ONCE]
                 for_each(self._store, lambda entry_id: self._names.index(entry_id, names[entry_id]), batch)
 
     def adopt(self, entry_id: str, name: str | None) -> R | None:

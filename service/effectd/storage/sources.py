@@ -83,7 +83,7 @@ class Source:
     def _present(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             # The same answer for a link that leads outside, so that it tells nothing about what is there.
             raise _refusal(f"The store {self._store!r} has no file {self._key(name)[:300]!r}.") from None
 

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
+from typing import BinaryIO, Protocol
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -20,7 +20,6 @@ from obstore.store import S3Store
 from effectd.errors import Code, EffectdError
 from effectd.storage.locks import bucket_lock, file_lock
 
-T = TypeVar("T")
 PARTIAL, LOCKS = "partial", "locks"
 PARALLEL_REQUESTS = 16
 ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
@@ -53,7 +52,7 @@ def open_store(location: str) -> Store:
     return BucketStore(location) if location.startswith("s3://") else DirectoryStore(Path(location))
 
 
-def for_each(store: Store, work: Callable[[str], T], keys: Collection[str]) -> list[T]:
+def for_each[T](store: Store, work: Callable[[str], T], keys: Collection[str]) -> list[T]:
     """What `work` gives for each key, in order. Requests to a bucket overlap."""
     if not store.is_remote or len(keys) < 2:
         return [work(key) for key in keys]

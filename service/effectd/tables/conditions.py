@@ -36,7 +36,7 @@ class Rule:
     or_missing: bool = False
 
     @classmethod
-    def compare(cls, column: str, op: Operator, number: float, or_missing: bool = False) -> "Rule":
+    def compare(cls, column: str, op: Operator, number: float, or_missing: bool = False) -> Rule:
         return cls(column, op, (spell(number),), or_missing)
 
     def __str__(self) -> str:
@@ -103,7 +103,7 @@ def _read_values(rule: str, text: str, several: bool) -> tuple[str, ...]:
             texts = tuple(str(value).lower() if isinstance(value, bool) else value for value in values)
             "".join(texts).encode()
             return texts
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     raise _invalid(rule, "lists and quoted text are written as in JSON")
 

@@ -115,7 +115,7 @@ class TableColumn:
         precision = self.facts.precision
         return spell(number if precision == "float64" else float(str(np.dtype(precision).type(number))))
 
-    def reads_as(self, other: "TableColumn") -> bool:
+    def reads_as(self, other: TableColumn) -> bool:
         """Whether both have the same kind and the same numbers or labels."""
         own, theirs = self.facts, other.facts
         if any(getattr(own, fact) != getattr(theirs, fact) for fact in ("kind", "missing", "ordered", "precision")):
@@ -139,12 +139,12 @@ class Table:
         self.columns = {stored.name: TableColumn(stored, content) for stored in layout.columns}
 
     @classmethod
-    def open(cls, path: Path, layout: TableLayout) -> "Table":
+    def open(cls, path: Path, layout: TableLayout) -> Table:
         """Maps a stored table into memory."""
         return cls(np.asarray(np.memmap(path, np.uint8, "r")), layout)
 
     @classmethod
-    def from_values(cls, columns: Mapping[str, Sequence[object]], metadata: DatasetMetadata | None = None) -> "Table":
+    def from_values(cls, columns: Mapping[str, Sequence[object]], metadata: DatasetMetadata | None = None) -> Table:
         """A table in memory, from each column's Python values, with None where one is missing.
 
         The values keep their types, as in a Parquet file. `metadata` says how text is read as numbers or dates.
@@ -163,7 +163,7 @@ class Table:
         labels = sum(own.labels[1] - own.labels[0] for own in self.layout.columns if own.labels)
         return 4 * labels + 8 * self.rows * sum(own.kind == "date" for own in self.layout.columns)
 
-    def reads_as(self, other: "Table") -> bool:
+    def reads_as(self, other: Table) -> bool:
         """Whether both have the same columns with the same values."""
         has_same_shape = self.rows == other.rows and list(self.columns) == list(other.columns)
         return has_same_shape and all(column.reads_as(other.columns[name]) for name, column in self.columns.items())

@@ -35,6 +35,7 @@ OBJECTIVES = [
     ("survival:aft", "positive", {}),
     ("reg:logistic", "share", {}),
     ("reg:quantileerror", "real", {"quantile_alpha": [0.1, 0.9]}),
+    ("reg:quantileerror", "real", {"quantile_alpha": [0.49, 0.5, 0.51]}),
     ("multi:softprob", "classes", {"num_class": 3}),
     ("multi:softprob", "classes", {"num_class": 3, "multi_strategy": "multi_output_tree"}),
     ("reg:squarederror", "two_real", {}),
@@ -102,6 +103,16 @@ def test_any_way_to_grow_trees(form, parameters):
     assert_same(train(table, **parameters), table, form)
 
 
+def test_quantiles_that_would_cross_are_sorted_only_if_the_files_version_does_so(service):
+    booster = train(objective="reg:quantileerror", quantile_alpha=[0.49, 0.5, 0.51])
+    rows, frame = awkward_rows(booster)
+    unsorted = booster.predict(xgboost.DMatrix(frame, enable_categorical=True), output_margin=True)
+    assert (np.diff(unsorted) < -0.01).any()
+    assert_served(service, saved(booster), rows, predict(booster, frame))
+    earlier = json.loads(saved(booster)) | {"version": [3, 3, 0]}
+    assert_close(run_onnx(convert(json.dumps(earlier).encode()), rows), unsorted)
+
+
 @pytest.mark.parametrize("objective", ["binary:logistic", "multi:softmax"])
 def test_the_tree_engine_serves_a_classifier_that_stopped_early(service, objective):
     target = TARGETS["binary" if "binary" in objective else "classes"]
@@ -159,15 +170,23 @@ def test_codes_in_an_array_are_rounded_as_xgboost_rounds_them(service):
     assert_refused(saved(booster), "uses the code", feature_names=list(codes), categories={"city": ["a", "b"]})
 
 
-def test_garbled_labels_are_asked_for_and_checked():
+def test_labels_that_are_not_ascii_are_read_or_if_garbled_asked_for_and_checked():
     labels = ["Zürich", "Genève", "Bern"]
     table = TABLE.assign(plan=TABLE.plan.cat.rename_categories(labels)).rename(columns={"age": "âge"})
     booster = train(table)
     for form in ("json", "ubj"):
-        content = saved(booster, form)
-        assert_refused(content, "garbles", "'plan'", "`categories`")
-        assert_refused(content, "does not fit", categories={"plan": sorted(labels)})
-        assert_close(run_onnx(convert(content, categories={"plan": labels}), table), predict(booster, table))
+        assert_close(run_onnx(convert(saved(booster, form)), table), predict(booster, table))
+
+    # As XGBoost 3.3 saves them: counted in characters, as signed bytes.
+    document, text = json.loads(saved(booster)) | {"version": [3, 3, 0]}, "".join(labels)
+    document["learner"]["gradient_booster"]["model"]["cats"]["enc"][list(table).index("plan")] = {
+        "offsets": [0, 6, 12, 16],
+        "values": np.frombuffer(text.encode()[: len(text)], np.int8).tolist(),
+    }
+    content = json.dumps(document).encode()
+    assert_refused(content, "garbles", "'plan'", "`categories`")
+    assert_refused(content, "does not fit", categories={"plan": sorted(labels)})
+    assert_close(run_onnx(convert(content, categories={"plan": labels}), table), predict(booster, table))
 
 
 def test_a_frames_labels_are_asked_for_where_the_version_saved_none():

@@ -1,6 +1,6 @@
 """In a worker: one grid for two models or two tables, and how far a column's distribution has moved."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -135,12 +135,12 @@ def _stability(cache: WorkerCache, sides: list[Side], name: str) -> dict[str | N
     return found
 
 
-def _totals(variable: Variable, rows: Indices, weights: Floats, edges: Floats | None) -> Counter[object]:
+def _totals(variable: Variable, rows: Indices, weights: Floats, edges: Floats | None) -> defaultdict[object, float]:
     """The weight in each bin between the edges or, without edges, at each level. None stands for missing values."""
     values = variable.values(rows)
     cells = values if edges is None else np.where(np.isnan(values), np.nan, grids.count_below(edges, values))
     distinct, positions = np.unique(cells, return_inverse=True)
-    totals: Counter[object] = Counter()
+    totals = defaultdict[object, float](float)
     for cell, total in zip(distinct.tolist(), np.bincount(positions, np.nan_to_num(weights)).tolist(), strict=True):
         totals[None if cell != cell else cell if edges is not None else loose_label(variable.label(cell))] += total
     return totals

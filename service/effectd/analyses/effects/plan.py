@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,7 +20,6 @@ from effectd.stats.curve import noise_floor
 from effectd.stats.rhale import CANDIDATES_PER_BIN
 from effectd.tables.names import spell
 
-T = TypeVar("T")
 ARRAYS_PER_ENTRY = 7
 FEW_VALUES = 3000
 
@@ -132,7 +131,7 @@ def check_curves(context: Context, specs: list[CurveSpec], curves_per_group: int
     )
 
 
-async def finishing(context: Context, spec: CurveSpec, work: Callable[[], T]) -> T:
+async def finishing[T](context: Context, spec: CurveSpec, work: Callable[[], T]) -> T:
     """Does some work on a spec's curves: in a thread, unless handing it over would take longer than the work."""
     is_one_curve = spec.rows.group_by is None and not spec.rows.regions and len(spec.rows.outputs) == 1
     return work() if is_one_curve and _value_count(context, spec) < FEW_VALUES else await asyncio.to_thread(work)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from effectd.arrays import Array
-from effectd.messages import Axis, Facts, Measurement, Sums, Warnings
+from effectd.messages import Axis, Measurement, Warnings
 from effectd.schemas.requests import Center, Method
 from effectd.stats.ale import AleSums
 from effectd.stats.curve import Origin
@@ -53,7 +53,7 @@ class Centring:
         return np.exp(np.minimum(values, LARGEST_EXPONENT)) if self.is_ratio else values
 
 
-class _Curve(Measurement[Facts, Sums], frozen=True):
+class _Curve[Facts, Sums: PartialSums](Measurement[Facts, Sums], frozen=True):
     feature: str
     method: Method
     grid: tuple[str, ...]

@@ -70,7 +70,7 @@ def plan(context: Context, request: MarginalsRequest) -> Plan[MarginalSpec]:
 
     grid, bases, size = grid_texts(request.grid, columns), context.bases(request.base), context.size(rows)
     lengths = (request.grid_size if context.is_categorical(name) else request.bins for name in columns)
-    bands = len(grid) or sum(map(context.most_points, columns, lengths))
+    bands = len(grid) or sum(map(context.most_points, columns, lengths, strict=True))
     context.check_size(
         size.rows * (bands + len(columns)), bands * size.groups * size.outputs * ARRAYS_PER_ENTRY, "`bins`"
     )

@@ -6,10 +6,11 @@ from typing import Any
 
 import orjson
 
-from effectd.analyses.base import Analysis, Outcome, Plan, Workers
+from effectd.analyses.base import Analysis, Plan, Workers
 from effectd.analyses.context import Context
 from effectd.formats import Json
-from effectd.messages import Facts, GroupResult, Measurement, Sums, Task
+from effectd.messages import GroupResult, Measurement, Task
+from effectd.stats.sums import PartialSums
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Part:
     plan: Plan[Any]
 
     @classmethod
-    def of(cls, analysis: Analysis[Any, Any], context: Context, asked: Json, **changes: object) -> "Part":
+    def of(cls, analysis: Analysis[Any, Any], context: Context, asked: Json, **changes: object) -> Part:
         """Plans an analysis with those of the report's parameters that it takes, and some changes to them."""
         fields = analysis.request_type.model_fields
         own = {name: value for name, value in (asked | changes).items() if name in fields and value is not None}
@@ -43,15 +44,15 @@ class _Share:
         self._workers, self._share = workers, share
         self.excluded, self.progress = workers.excluded, 0.0
 
-    async def run(self, task: Task[Outcome]) -> Outcome:
+    async def run[Outcome](self, task: Task[Outcome]) -> Outcome:
         return await self._workers.run(task)
 
-    async def measure(
+    async def measure[Facts, Sums: PartialSums](
         self, task: Measurement[Facts, Sums], seconds: float, share: float = 1.0
     ) -> list[GroupResult[Facts, Sums]]:
         return await self._workers.measure(task, seconds, share * self._share)
 
-    async def measure_all(
+    async def measure_all[Facts, Sums: PartialSums](
         self, tasks: Sequence[Measurement[Facts, Sums]], seconds: float, share: float = 1.0
     ) -> list[list[GroupResult[Facts, Sums]]]:
         return await self._workers.measure_all(tasks, seconds, share * self._share)

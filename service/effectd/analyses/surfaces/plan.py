@@ -48,7 +48,7 @@ def _size(context: Context, spec: SurfaceSpec) -> tuple[int, int]:
     """The most cells, and the predictions for each row."""
     has_bins = [spec.is_ale and not context.is_categorical(name) for name in spec.features]
     lengths = (spec.bins + 1 if own else spec.grid_size for own in has_bins)
-    cells = math.prod(map(context.most_points, spec.features, lengths))
+    cells = math.prod(map(context.most_points, spec.features, lengths, strict=True))
     return cells, math.prod(3 - own for own in has_bins) if spec.is_ale else cells
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import batched
 from typing import Any, cast
 
 import numpy as np
@@ -106,9 +107,8 @@ def _grid(cache: WorkerCache, spec: ProfileSpec, own: BoundFeature) -> Grid:
 def _curves(selection: Selection, grids: dict[str, Grid], rows: Indices) -> Iterator[tuple[str, Indices, Floats]]:
     """For each feature and block of rows: their predictions on its grid, [outputs, points, rows]."""
     spec, slots = selection.spec, selection.models[0].columns(rows)
-    predict, names = selection.predictor.model.sweep({}, spec.outputs, spec.scale), list(grids)
-    for first in range(0, len(names), FEATURES_AT_ONCE):
-        batch = {name: grids[name] for name in names[first : first + FEATURES_AT_ONCE]}
+    predict = selection.predictor.model.sweep({}, spec.outputs, spec.scale)
+    for batch in map(dict, batched(grids.items(), FEATURES_AT_ONCE, strict=False)):
         ends = np.cumsum([len(grid.points) for grid in batch.values()])
         width = max(len(slots), selection.predictor.model.engine.block.width)
         for block in blocks_of(rows, max(1, VALUES_AT_ONCE // (ends[-1] * width))):

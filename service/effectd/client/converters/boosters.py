@@ -71,7 +71,7 @@ def _both_classes(probabilities: Array) -> Array:
 
 
 def needed_by_xgboost(labels: dict[str, list[str]], version: str) -> dict[str, list[str]]:
-    """XGBoost saves labels from version 3.1, but garbles those that are not ASCII."""
+    """XGBoost saves labels from version 3.1, but before 3.4 it garbles those that are not ASCII."""
     saves_labels = [int(part) for part in version.split(".")[:2]] >= [3, 1]
     return {name: own for name, own in labels.items() if not (saves_labels and "".join(own).isascii())}
 

@@ -37,6 +37,8 @@ FORESTS = (
     ensemble.ExtraTreesRegressor,
 )
 BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
+TREE_ROUNDING = 1e-12
+"""A forest's probability of 0 may come out of the service's sums as up to this, which would change its logit."""
 
 
 def write_estimator(graph: Graph, model: Any, method: str, data: Data) -> Tensor:
@@ -170,12 +172,24 @@ def _write_inverse(graph: Graph, model: Any, scores: Tensor) -> Tensor:
     return graph.add("Add", graph.add("Mul", scores, at_one - at_zero), at_zero)
 
 
+def _write_logits(graph: Graph, probabilities: Tensor, margin: np.floating) -> Tensor:
+    """Each class's logit, of a probability that is kept `margin` away from 0 and 1."""
+    shares, noise = graph.cast(probabilities, np.float64), TREE_ROUNDING * (probabilities.dtype is np.float32)
+    own, others = (
+        graph.add("Max", graph.add("Sub", side, noise), float(margin)) for side in (shares, graph.add("Sub", 1, shares))
+    )
+    return graph.add("Log", graph.add("Div", own, others))
+
+
 def _write_calibrated(graph: Graph, model: Any, member: Any, data: Data) -> Tensor:
     """The probabilities from one of a CalibratedClassifierCV's folds."""
     if model.method not in ("sigmoid", "isotonic"):
         raise cannot_export(model, f"its method is {model.method!r}. Only 'sigmoid' and 'isotonic' are known.")
-    method = "decision_function" if hasattr(member.estimator, "decision_function") else "predict_proba"
-    scores = graph.cast(write_estimator(graph, member.estimator, method, data), np.float64)
+    method = "predict_proba" if hasattr(member.estimator, "predict_proba") else "decision_function"
+    scores = write_estimator(graph, member.estimator, method, data)
+    if method == "predict_proba" and model.method == "sigmoid":
+        scores = _write_logits(graph, scores, np.finfo(member.estimator.predict_proba(data.example).dtype).eps)
+    scores = graph.cast(scores, np.float64)
     parts = []
     for position, calibrator in enumerate(member.calibrators, scores.width - len(member.calibrators)):
         score = graph.take(scores, [position])

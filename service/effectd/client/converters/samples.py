@@ -94,7 +94,7 @@ def category_labels(sample: Any) -> dict[str, list[str]]:
     }
 
 
-def holds_numbers(column: "pd.Series[Any]") -> bool:
+def holds_numbers(column: pd.Series[Any]) -> bool:
     """Whether the values are numbers or truth values, whatever the column's type."""
     values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
     return pd.api.types.infer_dtype(values) in NUMBER_KINDS
@@ -123,7 +123,7 @@ def _as_pandas(rows: Any) -> pd.DataFrame:
     return frame
 
 
-def _plain(column: "pd.Series[Any]", labels: Any) -> "pd.Series[Any]":
+def _plain(column: pd.Series[Any], labels: Any) -> pd.Series[Any]:
     """The column as numbers or text. If the user gave labels for its codes, as those."""
     if not holds_numbers(column):
         return column.astype(object).map(label_of, na_action="ignore").astype("string")

@@ -37,9 +37,10 @@ def write_forest(graph: Graph, forest: Any, data: Data) -> Tensor:
         seen = [np.arange(classes) if member is forest else member.classes_.astype(int) for member in members]
         shares = [own[:, 0] / own[:, 0].sum(axis=1, keepdims=True) for own in values]
         values = [own @ np.eye(classes)[at, int(classes == 2) :] for own, at in zip(shares, seen, strict=True)]
-    weights = np.concatenate(values).reshape(sum(map(len, values)), -1) / len(members)
+    weights = np.concatenate(values).reshape(sum(map(len, values)), -1)
     trees = _plain_trees(members, weights, getattr(forest, "estimators_features_", None))
-    return _write(graph, forest, data.columns, trees, np.zeros(weights.shape[1]), np.float32)
+    # Divided last, a unanimous vote is exactly 1.
+    return _write(graph, forest, data.columns, trees, np.zeros(weights.shape[1]), np.float32, is_mean=True)
 
 
 def write_gradient_boosting(graph: Graph, model: Any, data: Data) -> Tensor:
@@ -113,10 +114,12 @@ def write_histogram_boosting(graph: Graph, model: Any, data: Data) -> Tensor:
     return _write(graph, model, columns, trees, base, np.float64)
 
 
-def _write(graph: Graph, model: Any, columns: list[Column], trees: Trees, base: Floats, dtype: Any) -> Tensor:
+def _write(
+    graph: Graph, model: Any, columns: list[Column], trees: Trees, base: Floats, dtype: Any, is_mean: bool = False
+) -> Tensor:
     refuse_missing([] if get_tags(model).input_tags.allow_nan else columns)
     features = [Feature(str(position)) for position in range(len(columns))]
-    file, (name,) = write_onnx(Booster(features, dtype, trees, base, "identity"))
+    file, (name,) = write_onnx(Booster(features, dtype, trees, base, "identity", averages_trees=is_mean))
     part = onnx.load_from_string(file)
     return graph.inline(part, {name: graph.matrix(columns, dtype)}, part.graph.output[0].name, np.float32, len(base))
 

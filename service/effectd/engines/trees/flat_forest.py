@@ -28,7 +28,7 @@ class FlatForest(NamedTuple):
         splits = np.flatnonzero(np.isin(self.tests.nodes["column"], columns)[self.splits[:, 1]])
         return np.bincount(np.searchsorted(self.ends[:, 0], splits, "right"), minlength=len(self.ends)) > 0
 
-    def only(self, trees: Mask) -> "FlatForest":
+    def only(self, trees: Mask) -> FlatForest:
         """Some of the trees."""
         sizes = np.diff(self.ends, axis=0, prepend=0)
         splits, votes = (np.flatnonzero(trees.repeat(own)) for own in sizes.T)

@@ -36,7 +36,7 @@ class GridChunk(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, width: int, changed: Array, values: Array, first: int) -> "GridChunk":
+    def of(cls, width: int, changed: Array, values: Array, first: int) -> GridChunk:
         """The points from `first` on of `values`, [changed, points], which set the `changed` of `width` columns."""
         size = min(LANES, values.shape[1] - first)
         points = np.zeros((len(changed), LANES))
@@ -75,7 +75,7 @@ class Bitsets:
     def __init__(self, flat: FlatForest, dtype: np.dtype[Any]) -> None:
         self._flat, self.dtype = flat, dtype
 
-    def few_reading(self, columns: Array) -> "Bitsets | None":
+    def few_reading(self, columns: Array) -> Bitsets | None:
         """The trees that split on these columns, if they are few enough to be worth sweeping apart."""
         trees = self._flat.reading(columns)
         trees[0] = True  # A forest is never empty.

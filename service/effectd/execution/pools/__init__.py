@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
-from effectd.messages import Result, Task
+from effectd.messages import Task
 
 CANCEL_GRACE_SECONDS = 0.5
 """A cancelled task gets this long to end by itself, which is cheaper than starting a new worker."""
@@ -31,7 +31,7 @@ class Pool(Protocol):
 
     async def start(self) -> None: ...
 
-    async def run(self, task: Task[Result]) -> Result:
+    async def run[Result](self, task: Task[Result]) -> Result:
         """Has a worker do the task. Raises EffectdError, WorkerLost or TimeoutError. Cancelling frees the worker."""
 
     async def close(self) -> None: ...

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from effectd.errors import Code, EffectdError
-from effectd.messages import Result, Task
+from effectd.messages import Task
 
 DONE, FAILED = b"D", b"F"
 """The first byte of a reply."""
@@ -47,7 +47,7 @@ def failure(error: EffectdError) -> bytes:
     return FAILED + encode((error.code.text, error.detail))
 
 
-def result_of(reply: bytes, task: Task[Result]) -> Result:
+def result_of[Result](reply: bytes, task: Task[Result]) -> Result:
     """The result in a worker's reply to the task. Raises a failure's error."""
     if reply.startswith(DONE):
         return cast(Result, decoder(task.result_type()).decode(reply[1:]))

@@ -13,7 +13,7 @@ from redis.exceptions import RedisError
 
 from effectd.errors import Code, EffectdError
 from effectd.execution.pools import CANCEL_GRACE_SECONDS, WorkerLost, broker, codec
-from effectd.messages import Result, Task
+from effectd.messages import Task
 from effectd.settings import Settings
 from effectd.storage.redis_server import FailureLog, connect, probe
 
@@ -79,7 +79,7 @@ class CeleryPool:
             self._failures.report(error)
             self._nodes = set()
 
-    async def run(self, task: Task[Result]) -> Result:
+    async def run[Result](self, task: Task[Result]) -> Result:
         if not self._nodes:
             raise _no_workers("No `effectd worker` is running, or the broker is down.")
         task_id, limit = uuid.uuid4().hex, self._settings.task_seconds
@@ -101,7 +101,7 @@ class CeleryPool:
         try:
             async with asyncio.timeout(2 * limit + 10):
                 reply = await self._reply(task_id)
-        except (asyncio.CancelledError, TimeoutError):
+        except asyncio.CancelledError, TimeoutError:
             self._chores.add(chore := asyncio.create_task(self._revoke(task_id)))
             chore.add_done_callback(self._chores.discard)
             raise

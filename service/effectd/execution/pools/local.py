@@ -17,7 +17,7 @@ from effectd.errors import Code, EffectdError
 from effectd.execution.pools import CANCEL_GRACE_SECONDS, WorkerLost, codec
 from effectd.execution.pools.environment import WORKER_ENVIRONMENT
 from effectd.logs import log
-from effectd.messages import Result, Task
+from effectd.messages import Task
 from effectd.settings import Settings
 
 # A program of its own, so that the web process never imports what it runs. -P keeps the current folder off its path.
@@ -30,14 +30,14 @@ class _Worker:
         self.place, self.has_started, self.failure = place, False, ""
         self._reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
 
-    def __lt__(self, other: "_Worker") -> bool:
+    def __lt__(self, other: _Worker) -> bool:
         return self.place < other.place
 
     @property
     def is_ready(self) -> bool:
         return self.has_started and not self._writer.is_closing()
 
-    async def live(self, settings: Settings, on_idle: Callable[["_Worker"], None]) -> None:
+    async def live(self, settings: Settings, on_idle: Callable[[_Worker], None]) -> None:
         """Starts the process, and passes on its replies until it dies. The first is empty, or says why it failed."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
@@ -128,7 +128,7 @@ class LocalPool:
                 self.failure = f"A worker failed to start {failures} times in a row: {worker.failure}"
             await asyncio.sleep(min(failures / 4, 5))
 
-    async def run(self, task: Task[Result]) -> Result:
+    async def run[Result](self, task: Task[Result]) -> Result:
         message = codec.encode(task)
         worker = await self._take_idle()
         reply = worker.send(message)

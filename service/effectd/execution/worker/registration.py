@@ -136,7 +136,7 @@ def _scratch_folder() -> Iterator[Path]:
             os.kill(int(folder.name.split("-")[2]), 0)
         except ProcessLookupError:
             shutil.rmtree(folder, ignore_errors=True)
-        except (PermissionError, ValueError):
+        except PermissionError, ValueError:
             continue
     with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-") as scratch:
         yield Path(scratch)

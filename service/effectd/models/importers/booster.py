@@ -72,13 +72,16 @@ class Booster:
     """Class labels or output names, if the file has them."""
     derived: Sequence[Derived] = ()
     slopes: Slopes | None = None
+    averages_trees: bool = False
+    sorts_scores: bool = False
+    """Whether each row's scores are put in ascending order, so that quantiles never cross."""
 
     @property
     def width(self) -> int:
         """The number of columns that the trees can split on."""
         return sum(feature.kind != "hash" for feature in self.features) + sum(own.width for own in self.derived)
 
-    def with_derived(self, splits: Indices, derive: Callable[[Indices], Derived]) -> "Booster":
+    def with_derived(self, splits: Indices, derive: Callable[[Indices], Derived]) -> Booster:
         """The booster in which these splits test the columns that `derive` makes, one from each that they test now."""
         if not len(splits):
             return self

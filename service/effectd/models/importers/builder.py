@@ -39,6 +39,8 @@ class GraphBuilder:
         output = f"{operator}_{len(self._graph.node)}"
         domain = "ai.onnx.ml" if operator in ML_OPERATORS else ""
         node = self._graph.node.add(op_type=operator, domain=domain, input=inputs, output=[output])
+        if operator == "TopK":
+            node.output.append(f"{output}_positions")
         node.attribute.extend(_attribute(name, value) for name, value in attributes.items())
         return output
 

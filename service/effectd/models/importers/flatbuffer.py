@@ -16,7 +16,7 @@ class Buffer:
     def __init__(self, content: bytes) -> None:
         self._content, self._allowance = content, MOST_REREADING * len(content)
 
-    def root(self) -> "Table":
+    def root(self) -> Table:
         return Table(self, self.follow(0))
 
     def array(self, position: int, dtype: DTypeLike, count: int) -> Array:
@@ -50,11 +50,11 @@ class Table:
     def text(self, field: int) -> str:
         return self.vector(field, "u1").tobytes().decode()
 
-    def table(self, field: int) -> "Table":
+    def table(self, field: int) -> Table:
         require(self._find(field))
         return Table(self._buffer, self._buffer.follow(self._find(field)))
 
-    def tables(self, field: int) -> list["Table"]:
+    def tables(self, field: int) -> list[Table]:
         start, count = self._span(field)
         offsets = self._buffer.array(start, "<u4", count).tolist()
         return [Table(self._buffer, start + 4 * number + offset) for number, offset in enumerate(offsets)]

@@ -29,7 +29,7 @@ class Seen:
     is_used: bool = True
 
     @classmethod
-    def of(cls, info: str) -> "Seen":
+    def of(cls, info: str) -> Seen:
         """From an entry of `feature_infos`: `[lowest:highest]`, codes such as `-1:2:0`, or `none`."""
         if info == "none":
             return cls(is_used=False)

@@ -23,7 +23,7 @@ class Votes:
     weights: Floats
 
     @classmethod
-    def of_vectors(cls, nodes: Indices, weights: Floats) -> "Votes":
+    def of_vectors(cls, nodes: Indices, weights: Floats) -> Votes:
         """For leaves that add to every score. `weights` is shaped [leaves, scores]."""
         width = weights.shape[1]
         return cls(nodes.repeat(width), np.tile(np.arange(width), len(nodes)), weights.ravel())
@@ -77,7 +77,7 @@ class Trees:
         nodes = nodes[np.argsort(tree_of[nodes], kind="stable")]
         return nodes, tree_of[nodes]
 
-    def with_smaller_sets(self, level_counts: Indices) -> "Trees":
+    def with_smaller_sets(self, level_counts: Indices) -> Trees:
         """Equal trees, in which a set of most of a column's levels is replaced by the rest, and its children swapped.
 
         `level_counts`, shaped [columns], is the number of codes that each can hold, or 0 if that is not known.

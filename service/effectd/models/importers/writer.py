@@ -33,12 +33,15 @@ def write_onnx(booster: Booster) -> tuple[bytes, dict[str, list[str]]]:
         matrix,
         n_targets=len(base),
         base_values_as_tensor=base,
+        aggregate_function="AVERAGE" if booster.averages_trees else "SUM",
         **_tree_attributes(trees, booster.dtype, booster.width, len(base)),
     )
     outputs = len(base)
     if booster.slopes:
         outputs //= 1 + len(booster.slopes.columns)
         scores = _write_slopes(graph, scores, encoded.matrix, booster.slopes, outputs)
+    if booster.sorts_scores:
+        scores = graph.add("TopK", scores, np.array([outputs]), largest=0)
     _write_link(graph, scores, booster.link)
     name = "probabilities" if booster.link in ("binary", "softmax") else "prediction"
     return graph.finish(name, 2 if booster.link == "binary" else outputs), inputs

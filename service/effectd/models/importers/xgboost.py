@@ -50,7 +50,8 @@ def read_xgboost(content: bytes, metadata: ModelMetadata) -> Booster:
     # Before XGBoost 2, the wrapper saved its own settings here.
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
     count = _trees_used(model, wrapper | attributes, scores)
-    trees = _read_trees(model, count, booster.get("weight_drop"), scores, len(names))
+    # From XGBoost 3.4, any booster may drop trees, and their weights are in the model.
+    trees = _read_trees(model, count, (booster | model).get("weight_drop"), scores, len(names))
     link: Link = "sigmoid" if LINKS[objective] == "binary" and scores > 1 else LINKS[objective]
     read = Booster(
         features=_read_features(learner, model, version, names, trees, metadata),
@@ -59,6 +60,7 @@ def read_xgboost(content: bytes, metadata: ModelMetadata) -> Booster:
         base=_base_margin(parameters["base_score"], objective, version, scores),
         link=link,
         outputs=_output_names(learner["objective"], wrapper, link, scores),
+        sorts_scores=objective == "reg:quantileerror" and scores > 1 and version >= [3, 4],
     )
     missing = wrapper.get("missing")
     as_missing = None if missing is None or np.isnan(missing) else (float(missing), float(missing))
@@ -166,7 +168,7 @@ def _read_features(
         if kind != "c" and highest[position] < 0:
             features.append(Feature(name))
             continue
-        in_file = _stored_labels(stored[position], name, given.get(position)) if stored else None
+        in_file = _stored_labels(stored[position], name, given.get(position), version) if stored else None
         features.append(coded_feature(name, in_file, given.get(position), int(highest[position])))
         if features[-1].labels is None and may_have_lost_labels and position not in as_codes:
             raise refusal(
@@ -177,16 +179,17 @@ def _read_features(
     return features
 
 
-def _stored_labels(stored: Json, name: str, given: list[str] | None) -> list[str] | None:
+def _stored_labels(stored: Json, name: str, given: list[str] | None, version: list[int]) -> list[str] | None:
     if "offsets" not in stored:
         return [str(value) for value in joined([stored["values"]], np.int64)]
-    text, offsets = joined([stored["values"]], np.int64).astype(np.uint8).tobytes(), list(stored["offsets"])
-    if text.isascii():
+    codes = joined([stored["utf8_bytes" if "utf8_bytes" in stored else "values"]], np.int64)
+    text, offsets = codes.astype(np.uint8).tobytes(), list(stored["offsets"])
+    if text.isascii() or (version >= [3, 4] and not given):
         return [text[start:end].decode() for start, end in pairwise(offsets)] or None
-    # XGBoost counts characters where it means bytes, so it cuts such labels in the wrong places, and loses the end.
+    # Before 3.4, XGBoost counts characters where it means bytes, so it cuts labels wrongly, and loses the end.
     fix = "Give its training column's `cat.categories`, in order, in `categories`."
     if not given:
-        raise refusal(f"XGBoost garbles labels that are not ASCII, and has done so for {name!r}. {fix}")
+        raise refusal(f"Before version 3.4, XGBoost garbles labels that are not ASCII, as those of {name!r}. {fix}")
     encoded = [label.encode() for label in given]
     ends = [list(accumulate(map(len, spelled), initial=0)) for spelled in (given, encoded)]
     if offsets not in ends or not b"".join(encoded).startswith(text):

@@ -76,7 +76,7 @@ class Graph:
         return tuple(dict.fromkeys([self.output, *self.further_outputs]))
 
     @classmethod
-    def of(cls, model: ModelProto, output: str) -> "Graph":
+    def of(cls, model: ModelProto, output: str) -> Graph:
         """The part of a model that gives this output."""
         initializers = {tensor.name: tensor for tensor in model.graph.initializer}
         inputs = [info for info in model.graph.input if info.name not in initializers]
@@ -134,17 +134,17 @@ class Graph:
             return value.astype(helper.tensor_dtype_to_np_dtype(attribute(node, "to")))
         return value.transpose(attribute(node, "perm")) if value is not None and node.op_type == "Transpose" else value
 
-    def ending_at(self, output: str, *further: str) -> "Graph":
+    def ending_at(self, output: str, *further: str) -> Graph:
         return replace(self, output=output, further_outputs=further)
 
-    def starting_at(self, tensors: Mapping[str, np.dtype[Any]]) -> "Graph":
+    def starting_at(self, tensors: Mapping[str, np.dtype[Any]]) -> Graph:
         """With these as inputs too, and without any input that is then not needed."""
         kinds = {name: helper.np_dtype_to_tensor_dtype(dtype) for name, dtype in tensors.items()}
         given = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
         cut = replace(self, inputs=given + [info for info in self.inputs if info.name not in tensors])
         return replace(cut, inputs=[info for info in cut.inputs if info.name in cut.tensors_read])
 
-    def with_nodes(self, nodes: Iterable[NodeProto]) -> "Graph":
+    def with_nodes(self, nodes: Iterable[NodeProto]) -> Graph:
         """Adds nodes, which replace earlier ones with the same outputs."""
         return replace(self, all_nodes=[*self.all_nodes, *nodes])
 

@@ -24,7 +24,7 @@ def follow(lineage: Lineage, node: NodeProto) -> list[Array] | None:
         return None
     try:
         result = rule(lineage, node)
-    except (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError):
+    except ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError:
         return None  # Shapes or operands that the rule does not cover.
     results = result if isinstance(result, list) else [result]
     keeps_rows = all(

@@ -32,16 +32,16 @@ class Trace:
     def is_unchanged(self) -> bool:
         return self.scale == 1 and self.shift == 0
 
-    def affine(self, times: float, plus: float) -> "Trace":
+    def affine(self, times: float, plus: float) -> Trace:
         """After multiplying by `times` and adding `plus`."""
         scale = None if self.scale is None else self.scale * float(times)
         return Trace(self.slot, scale, self.shift * float(times) + float(plus), self.missing)
 
-    def bent(self) -> "Trace":
+    def bent(self) -> Trace:
         """After a step that is not linear."""
         return replace(self, scale=None)
 
-    def spoiled(self) -> "Trace":
+    def spoiled(self) -> Trace:
         """After a step that gives some arbitrary answer for a missing value."""
         return replace(self, scale=None, missing=self.missing and Missing.SPOILED)
 

@@ -88,7 +88,7 @@ def typed_cells(name: str, column: Arrow, conventions: Conventions) -> Cells:
     kind = "date" if pa.types.is_timestamp(own) or pa.types.is_date(own) else kind
     try:
         codes, labels = _encode(column)
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:
         reason = "holds nested or binary values"
         facts = ColumnFacts(name=name, kind="text", missing=len(column), distinct=0, not_numeric=reason)
         return Cells(facts, None, np.zeros(len(column), np.int32), [""])

@@ -87,7 +87,7 @@ def _batches(text: Path, start: int, dialect: Dialect, passed_over: list[int]) -
     if start == text.stat().st_size:
         return
     block_size = min(max(SMALLEST_BLOCK, BLOCK_PER_COLUMN * len(schema)), LARGEST_BLOCK)
-    kind: Arrow = pa.string() if len(schema) <= MOST_PLAIN_COLUMNS else pa.dictionary(pa.int32(), pa.string())
+    kind: pa.DataType = pa.string() if len(schema) <= MOST_PLAIN_COLUMNS else pa.dictionary(pa.int32(), pa.string())
     try:
         cells: Arrow = pa.OSFile(str(text), "r")
         with cells:

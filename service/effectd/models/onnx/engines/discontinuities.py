@@ -27,6 +27,8 @@ def refuse_discontinuities(graph: Graph, rounded: Iterable[str]) -> None:
         is_guard = node.op_type == "Cast" and attribute(node, "to") == TensorProto.BOOL
         if node.op_type != "Shape" and not is_guard and reads(node) & affected:
             is_label = "Classifier" in node.op_type and node.output[0] in graph.tensors_read
-            if node.op_type in DISCONTINUOUS or is_label or (node.op_type == "Cast" and not changes_nothing(node)):
+            only_sorts = node.op_type == "TopK" and node.output[-1] not in graph.tensors_read
+            is_step = node.op_type in DISCONTINUOUS and not only_sorts
+            if is_step or is_label or (node.op_type == "Cast" and not changes_nothing(node)):
                 raise StepFollows(f"its {node.op_type} node could turn a rounding error into a jump")
             affected.update(node.output)

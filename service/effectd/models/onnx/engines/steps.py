@@ -11,7 +11,7 @@ from effectd.models.onnx.link_removal import only_reshapes
 from effectd.models.onnx.session import Session
 
 THRESHOLDS = frozenset({"ArgMax", "ArgMin", "Binarizer", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
-SHIFTS = frozenset({"Constant", "ArrayFeatureExtractor", "Gather", "Slice", "Clip", "Add", "Sub"})
+SHIFTS = frozenset({"Constant", "ArrayFeatureExtractor", "Gather", "Slice", "Clip", "Min", "Max", "Add", "Sub"})
 INTERVALS = 2048
 
 
@@ -21,7 +21,7 @@ def rounding_of_sum(terms: int, size: float) -> float:
 
 
 class Step:
-    """A node that reads one score. If two values of it have the same outcome, so have all between them."""
+    """Nodes that read one score. If two values of it have the same outcome, so have all between them."""
 
     def __init__(self, graph: Graph, scores: Input, column: int) -> None:
         self.output, self.member, self._column = graph.output, scores.name, column
@@ -56,15 +56,23 @@ def find_steps(rest: Dependence, members: list[Input]) -> list[Step]:
     scores = [(given, column) for given in rest.inputs for column in range(len(given.columns))]
     steps = []
     for node in (node for node in rest.lineage.graph.nodes if node.op_type in THRESHOLDS):
-        graph, slots = rest.lineage.graph.ending_at(node.output[0]).starting_at({}), rest.slots[node.output[0]]
+        step = [node, *_counting(rest.lineage.graph, node)]
+        graph, slots = rest.lineage.graph.ending_at(step[-1].output[0]).starting_at({}), rest.slots[node.output[0]]
         is_single = len(slots) == len(graph.inputs) == np.size(rest.one_row.get(graph.output, ())) == 1
-        if is_single and scores[min(slots)][0] in members and all(_is_simple(rest, own, node) for own in graph.nodes):
+        if is_single and scores[min(slots)][0] in members and all(_is_simple(rest, own, step) for own in graph.nodes):
             steps.append(Step(graph, *scores[min(slots)]))
     return steps
 
 
-def _is_simple(rest: Dependence, node: NodeProto, step: NodeProto) -> bool:
+def _counting(graph: Graph, comparison: NodeProto) -> list[NodeProto]:
+    """The nodes that count how many thresholds a score has passed, if they follow the comparison."""
+    cast = graph.only_reader(comparison.output[0])
+    total = cast and graph.only_reader(cast.output[0])
+    return [cast, total] if cast and total and (cast.op_type, total.op_type) == ("Cast", "ReduceSum") else []
+
+
+def _is_simple(rest: Dependence, node: NodeProto, step: list[NodeProto]) -> bool:
     """Whether a node only shifts the score, or is the distance from which the step picks the nearest."""
-    is_distance = node.op_type == "Abs" and step.op_type == "ArgMin" and step.input[0] == node.output[0]
-    is_known = node is step or is_distance or node.op_type in SHIFTS or only_reshapes(node)
+    is_distance = node.op_type == "Abs" and step[0].op_type == "ArgMin" and step[0].input[0] == node.output[0]
+    is_known = node in step or is_distance or node.op_type in SHIFTS or only_reshapes(node)
     return is_known and sum(bool(rest.slots.get(name)) for name in node.input) <= 1
