@@ -28,6 +28,8 @@ from sklearn.svm import SVC, SVR, LinearSVC, OneClassSVM
 
 from effectd.models.onnx.engines.choice import fast_engine
 from tests.support.engines import WIDTH, assert_agrees, dtypes, load, passes_trial, seeds
+from tests.support.graphs import random_trees, tree_model
+from tests.support.oracle import session_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 BOOSTED, BOOSTED_CLASSES = GradientBoostingRegressor(n_estimators=9), GradientBoostingClassifier(n_estimators=9)
@@ -139,6 +141,41 @@ def test_several_ensembles(model, classes, engine):
     random = np.random.default_rng(0)
     draw = drawing(random, digits=1)
     assert_agrees(fitted(model, draw((150, WIDTH)), classes), engine, draw, random)
+
+
+CALIBRATIONS = {
+    "nearest knot": """
+        offsets = Sub (y, knots)
+        distances = Abs (offsets)
+        nearest = ArgMin <axis = 1> (distances)
+        z = Gather (heights, nearest)""",
+    "broken line": """
+        passed = Less (knots, y)
+        ones = Cast <to = 7> (passed)
+        piece = ReduceSum (ones, across)
+        start = Gather (knots, piece)
+        slope = Gather (slopes, piece)
+        offset = Sub (y, start)
+        z = Mul (offset, slope)""",
+}
+
+
+@pytest.mark.parametrize("kind", CALIBRATIONS)
+def test_a_calibration_that_jumps_or_is_steep_at_every_score(kind):
+    random = np.random.default_rng(0)
+    draw = drawing(random, digits=0)
+    trees = tree_model(*random_trees(random, trees=30, depth=2, width=WIDTH, modes=["LEQ"], values=[0.5]), WIDTH)
+    scores = np.unique(session_of(trees).run(None, {"x": draw((500, WIDTH))})[0])
+    knots = np.float32([*np.add.outer(scores, [-2e-3, 2e-3]).ravel(), 1e3])
+    steep = np.arange(len(knots)) % 2
+    constants = {"knots": knots, "heights": np.float32(random.random(len(knots))), "slopes": np.float32(500 * steep)}
+    after = onnx.parser.parse_graph(f"g (float[N,1] y) => (float[N,1] z) {{ {CALIBRATIONS[kind]} }}")
+    model = onnx.load_from_string(trees)
+    model.graph.node.extend(after.node)
+    model.graph.output[0].name = "z"
+    for name, values in (constants | {"across": np.array([1])}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    assert_agrees(model.SerializeToString(), "trees", draw, random)
 
 
 def test_a_classifier_alone_is_an_ensemble_of_one():

@@ -1,8 +1,10 @@
 """The engine for graphs with several tree ensembles or linear models, as from voting, stacking or calibration.
 
 Each member is swept on its own, and onnxruntime runs the rest of the graph on their scores. Where a step follows,
-the few predictions that are within rounding of it are left to onnxruntime altogether.
+the few scores that are within rounding of it are left to onnxruntime.
 """
+
+from functools import partial
 
 import numpy as np
 from onnx import NodeProto
@@ -37,7 +39,8 @@ class EnsembleEngine:
         self._members = members = read_members(dependence, cores)
         self._width = sum(member.width for member in members.values())
         self.block = Block(*map(max, zip(*(member.engine.block for member in members.values()), strict=True)))
-        self._whole, after = Session(graph), after_members(dependence, members)
+        self._whole, after = Session(graph.starting_at({})), after_members(dependence, members)
+        self._alone = {name: Session(graph.ending_at(name).starting_at({})) for name in members}
         rest, rounded = after.lineage.graph, [name for name, member in members.items() if not member.is_exact]
 
         self._steps: list[Step] = []
@@ -88,19 +91,22 @@ class EnsembleEngine:
 
     def _finish(self, scores: dict[str, Floats], columns: Columns, points: Points) -> Floats:
         """From each member's scores to the graph's, all shaped [columns, points, rows]."""
-        unsure, members = np.zeros(0, np.intp), self._members if self._top or self._steps else {}
+        members = self._members if self._top or self._steps else {}
         margins = {name: member.margin(columns, points) for name, member in members.items()}
+
+        def exactly(session: Session, cells: Indices) -> Array:
+            rows = cells_of(columns, points, *np.divmod(cells, len(columns[0])))
+            return session.run(feed_of(self._inputs, rows, session.graph.tensors_read))
+
         if self._top:
             result, unsure = self._top.scores(list(scores.values()), list(margins.values()), columns, points)
-        else:
-            for step in self._steps:
-                scores[step.output], near = step.outcomes(scores[step.member], margins[step.member])
-                unsure = np.union1d(unsure, near)
-            result = self._run_rest({name: scores[name] for name in self._fed}, columns, points)
-        if len(unsure):
-            cells = np.divmod(unsure, len(columns[0]))
-            result[:, *cells] = self._whole.run(feed_of(self._inputs, cells_of(columns, points, *cells))).T
-        return result
+            if len(unsure):
+                result[:, *np.divmod(unsure, len(columns[0]))] = exactly(self._whole, unsure).T
+            return result
+        for step in self._steps:
+            exact = partial(exactly, self._alone[step.member])
+            scores[step.output] = step.outcomes(scores[step.member], margins[step.member], exact)
+        return self._run_rest({name: scores[name] for name in self._fed}, columns, points)
 
     def _run_rest(self, scores: dict[str, Array], columns: Columns, points: Points) -> Floats:
         count, rows, parts = point_count(points), len(columns[0]), []
