@@ -30,6 +30,19 @@ def test_a_wide_forest_in_which_few_trees_read_each_feature(service, targets):
     assert (last["engine"], last["rows_used"]) == ("trees", 300)
 
 
+@pytest.mark.parametrize("targets", [1, 2])
+def test_a_forest_whose_rows_have_their_own_values_on_the_grid_or_not(service, targets):
+    random = np.random.default_rng(targets)
+    trees = random_trees(
+        random, trees=40, depth=4, width=4, modes=["LEQ", "GT", "EQ"], values=[0, 1, 1.5, 2.5], targets=targets
+    )
+    table = pd.DataFrame(random.integers(4, size=(300, 4)).astype(float)).add_prefix("x")
+    table.loc[290:292, "x1"] = [1.25, 1.75, 2.75]  # Too many values for the grid, and only in late rows.
+    table["x2"] = random.uniform(-1, 3, 300)
+    last = assert_all_features_equal_brute_force(service, tree_model(*trees, 4), table)
+    assert (last["engine"], last["grid"]) == ("trees", [0, 1, 2, 3])
+
+
 def test_a_value_that_the_preprocessing_refuses_harms_no_curve_of_its_own_feature(service):
     constants = {"first": [0], "second": [1], "effects": np.float32([3, 1, 2]), "weights": np.float32([[1], [2]])}
     nodes = [

@@ -15,7 +15,7 @@ from effectd.schemas.requests import AnalysisRequest
 from effectd.schemas.results import Result
 from effectd.stats.sums import PartialSums
 
-ALGORITHM_VERSION = 6
+ALGORITHM_VERSION = 7
 """Raise it whenever a result changes, so that no cache serves the old one."""
 
 

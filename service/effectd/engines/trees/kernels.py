@@ -70,10 +70,16 @@ class RowLists:
 
 
 class Bitsets:
-    block, cheap_points, cost = Block(), LANES, Cost(per_row=0.04, per_point=0.001)
+    cheap_points, cost = LANES, Cost(per_row=0.04, per_point=0.001)
 
-    def __init__(self, flat: FlatForest, dtype: np.dtype[Any]) -> None:
-        self._flat, self.dtype = flat, dtype
+    def __init__(self, flat: FlatForest, dtype: np.dtype[Any], is_relative: bool = False) -> None:
+        self._flat, self.dtype, self._is_relative = flat, dtype, is_relative
+        # Every grid gets the same blocks, so that their rows' own scores serve every feature.
+        self.block = Block(rows=max(1024, 8192 // len(flat.base)), values=0)
+
+    def relative(self) -> Bitsets:
+        """A kernel that gives each row's curve over one chunk up to a constant, for which most leaves do not matter."""
+        return Bitsets(self._flat, self.dtype, is_relative=True)
 
     def few_reading(self, columns: Array) -> Bitsets | None:
         """The trees that split on these columns, if they are few enough to be worth sweeping apart."""
@@ -84,7 +90,7 @@ class Bitsets:
     def prepare(self, chunk: GridChunk) -> PreparedChunk:
         swept, points, all_points, first, size = chunk
         sides = points_by_side(self._flat.tests, swept, points, all_points)
-        program = programs.plan(self._flat, sides, size, all_points)
+        program = programs.plan(self._flat, sides, size, all_points, all_points ^ np.uint64(self._is_relative))
         held = program.splits.nbytes + program.lookups.nbytes + program.tables.nbytes
         return PreparedChunk(partial(bitsets.run, self._flat, program, first, size), held)
 

@@ -41,14 +41,17 @@ class Program(NamedTuple):
     mask_count: int
 
 
-def plan(flat: FlatForest, sides: Array, count: int, all_points: Any) -> Program:
-    """The lookups for `count` points. `sides` holds, for each test, the points that go left and right."""
+def plan(flat: FlatForest, sides: Array, count: int, all_points: Any, stepped: Any) -> Program:
+    """The lookups for `count` points. `sides` holds, for each test, the points that go left and right.
+
+    Only the steps to the `stepped` points are planned. The step to the first point is the whole sum there.
+    """
     splits, is_used = np.empty((len(flat.splits) + 1, 2), np.uint32), np.zeros(len(sides), np.bool_)
     groups, trees = np.empty((len(flat.ends), 2), np.uint32), np.empty(len(flat.ends), np.uint32)
     masks, reached = np.empty(len(flat.votes), np.uint32), np.empty(len(flat.votes), np.uint64)
     group_count, mask_count = _reach(flat, sides, all_points, splits, is_used, groups, trees, masks, reached)
     groups, sums = groups[:group_count], len(flat.base) * count
-    terms = _terms(flat, trees, masks, reached, count, all_points)
+    terms = _terms(flat, trees, masks, reached, count, stepped)
     lookups, tables = _pack(_sorted(terms, 2 * sums * group_count), groups, sums)
     return Program(np.flatnonzero(is_used), splits, lookups, tables, groups, mask_count)
 
@@ -94,18 +97,18 @@ def _reach(
 
 
 @compiled
-def _terms(flat: FlatForest, group_of_tree: Array, masks: Array, reached: Array, count: int, all_points: Any) -> Array:
+def _terms(flat: FlatForest, group_of_tree: Array, masks: Array, reached: Array, count: int, stepped: Any) -> Array:
     """A term's key is (group × sums + sum) × 2, and 1 more if it stops."""
     sums, most = len(flat.base) * count, 0
     for points in reached:
-        most += bit_count(edges_of(points, all_points))
+        most += bit_count(edges_of(points, stepped))
     terms, latest = np.empty(most + 1, TERM), zeros(sums, np.uint32)
     terms[0].mask = NO_ROWS
     first, size = np.uint64(0), ONE
     for tree in range(len(flat.ends)):
         keys = 2 * sums * group_of_tree[tree]
         for vote in range(first, np.uint64(flat.ends[tree, 1])):
-            edges, mask, weight = edges_of(reached[vote], all_points), masks[vote], flat.weights[vote]
+            edges, mask, weight = edges_of(reached[vote], stepped), masks[vote], flat.weights[vote]
             while edges:
                 point = lowest_bit(edges)
                 edges &= edges - ONE

@@ -1,15 +1,15 @@
 """The engine for a tree ensemble: one pass gives a row's predictions at up to 64 points."""
 
-from collections.abc import Callable
 from functools import cache, cached_property, partial
 
 import numpy as np
 from onnx import NodeProto
 
 from effectd.arrays import Array, Floats, Indices
-from effectd.engines.simd import LANES
 from effectd.engines.trees.forest import Forest
-from effectd.engines.trees.kernels import Bitsets, GridChunk, PreparedChunk, TreeKernel, best_kernel
+from effectd.engines.trees.kernels import best_kernel
+from effectd.engines.trees.shortcuts import find_shortcut
+from effectd.engines.trees.sweeps import KEPT_BYTES, Fill, TreeSweep
 from effectd.models.kept_columns import KeptColumns
 from effectd.models.manifest import Columns, Points
 from effectd.models.onnx.engines import Sweep
@@ -19,11 +19,6 @@ from effectd.models.onnx.engines.processing import Postprocessing, Preprocessing
 from effectd.models.onnx.engines.steps import rounding_of_sum
 from effectd.models.onnx.engines.tree_reader import read_forest
 from effectd.models.onnx.graph import Graph
-
-KEPT_BYTES = 64 << 20
-FEWEST_WIDE_COLUMNS = 32
-Fill = Callable[[Array], Floats]
-"""From rows, [width, rows], to their curves, [outputs, points, rows]."""
 
 
 class TreeEngine:
@@ -45,11 +40,19 @@ class TreeEngine:
         self._postprocessing = Postprocessing(graph, {core.output[0]: self.dtype})
 
     def sweep(self, points: Points) -> Sweep:
-        return self._sweep(points) if points else self._plain
+        sweep = self._at(points)
+        if joint := self._preprocessing.joint(points):
+            return self._joint_sweep(points, sweep, *joint)
+        whole = cache(lambda: sweep.filler(self._kernel) if points else self._as_they_are)
+        shortcut = find_shortcut(self._kernel, sweep)
 
-    @cached_property
-    def _plain(self) -> Sweep:
-        return self._sweep({})
+        def score(columns: Columns) -> Floats:
+            rows, curves = self._rows(columns, points), None
+            if shortcut and isinstance(columns, KeptColumns):
+                curves = shortcut(rows, partial(columns.derived, self, lambda: self._as_they_are(rows)))
+            return self._postprocessing.on_sweep(whole()(rows) if curves is None else curves)
+
+        return score
 
     def largest_error(self, columns: Columns, points: Points) -> float:
         """How far onnxruntime's scores may be from these, on any rows and points."""
@@ -61,41 +64,21 @@ class TreeEngine:
         # The largest votes of all bound those that one row gets, which is one from each tree.
         return rounding_of_sum(trees + 1, float(base + np.sort(np.abs(self.forest.weights))[-trees:].sum()))
 
-    def _sweep(self, points: Points) -> Sweep:
-        changed, values = self._preprocessing.on_points(points)
-        if joint := self._preprocessing.joint(points):
-            return self._joint_sweep(points, changed, values, *joint)
-        whole = cache(partial(self._filler, self._kernel, changed, values))
-        by_few = self._by_few_trees(changed, values) if points else None
+    @cached_property
+    def _as_they_are(self) -> Fill:
+        return self._at({}).filler(self._kernel)
 
-        def score(columns: Columns) -> Floats:
-            rows = self._rows(columns, points)
-            curves = by_few(columns, rows) if by_few and isinstance(columns, KeptColumns) else whole()(rows)
-            return self._postprocessing.on_sweep(curves)
-
-        return score
+    def _at(self, points: Points) -> TreeSweep:
+        return TreeSweep(self._preprocessing.width, self._outputs, *self._preprocessing.on_points(points))
 
     def _rows(self, columns: Columns, points: Points) -> Array:
         return np.ascontiguousarray(self._preprocessing.on_rows(columns, points), self._kernel.dtype)
 
-    def _by_few_trees(self, changed: Indices, values: Array) -> Callable[[KeptColumns, Array], Floats] | None:
-        """In a wide table few trees may read the feature. The rest then come from each row's own score, found once."""
-        is_wide = self._preprocessing.width >= FEWEST_WIDE_COLUMNS
-        if not (is_wide and isinstance(self._kernel, Bitsets) and (few := self._kernel.few_reading(changed))):
-            return None
-        unchanged = self._preprocessing.on_points({})
-        at_points, as_they_are = self._filler(few, changed, values), self._filler(few, *unchanged)
-
-        def fill(columns: KeptColumns, rows: Array) -> Floats:
-            own_scores = columns.derived(self, lambda: self._filler(self._kernel, *unchanged)(rows))
-            return at_points(rows) + (own_scores - as_they_are(rows))
-
-        return fill
-
-    def _joint_sweep(self, points: Points, changed: Indices, values: Array, at: Indices, joint: PartialSweep) -> Sweep:
+    def _joint_sweep(self, points: Points, sweep: TreeSweep, at: Indices, joint: PartialSweep) -> Sweep:
         """The columns `at` depend on both the row and the point, so each group of points has rows of its own."""
         members = [np.flatnonzero(joint.groups == group) for group in range(joint.groups.max() + 1)]
-        fills = [self._filler(self._kernel, changed, values[:, own], KEPT_BYTES // len(members)) for own in members]
+        room = KEPT_BYTES // len(members)
+        fills = [sweep._replace(values=sweep.values[:, own]).filler(self._kernel, room) for own in members]
 
         def score(columns: Columns) -> Floats:
             rows = self._rows(columns, points).copy()
@@ -106,24 +89,3 @@ class TreeEngine:
             return self._postprocessing.on_sweep(curves)
 
         return score
-
-    def _filler(self, kernel: TreeKernel, changed: Indices, values: Array, room: int = KEPT_BYTES) -> Fill:
-        """For a sweep in which the `changed` columns take `values`, [changed, points]."""
-
-        def prepare(first: int) -> PreparedChunk:
-            return kernel.prepare(GridChunk.of(self._preprocessing.width, changed, values, first))
-
-        # A surface has thousands of points. Chunks that there is no room to keep are prepared again for each block.
-        firsts, kept = range(0, values.shape[1], LANES), {}
-        for first in firsts:
-            if room > 0:
-                kept[first] = prepare(first)
-                room -= kept[first].held_bytes
-
-        def fill(rows: Array) -> Floats:
-            curves = np.empty((self._outputs, values.shape[1], rows.shape[1]))
-            for first in firsts:
-                (kept.get(first) or prepare(first)).fill(rows, curves)
-            return curves
-
-        return fill
