@@ -1,4 +1,4 @@
-"""Cached answers, against a bare FastAPI route that returns the same bytes. Needs `wrk`."""
+"""Cached answers, against FastAPI routes that only return the same bytes. Needs `wrk`."""
 
 import re
 import shutil
@@ -16,13 +16,18 @@ QUERY = "/v1/effects?model=demo&dataset=demo&feature=temperature"
 QUESTIONS = 800
 ROTATION = f"""
 local n = 0
-request = function() n = (n + 1) % {QUESTIONS} return wrk.format(nil, "{QUERY}&seed=" .. n) end
+request = function() n = (n + 1) % {QUESTIONS} return wrk.format(nil, wrk.path .. "&seed=" .. n) end
 """
 BARE = """
-import pathlib, sys, fastapi, uvicorn
+import pathlib, sys, typing, fastapi, uvicorn
+from effectd.api.analysis_routes import Headers
+from effectd.schemas.requests import EffectsRequest
 app, body = fastapi.FastAPI(), pathlib.Path(sys.argv[1]).read_bytes()
 @app.get("/v1/effects")
 async def effects():
+    return fastapi.Response(body, media_type="application/json")
+@app.get("/parsing/v1/effects")
+async def parsing(asked: typing.Annotated[EffectsRequest, fastapi.Query()], wishes: Headers):
     return fastapi.Response(body, media_type="application/json")
 uvicorn.run(app, port=int(sys.argv[2]), access_log=False)
 """
@@ -47,6 +52,7 @@ def report(folder, redis):
         "effectd, requests/s",
         "Bare route",
         "Ratio (least 0.3, aim 0.5)",
+        "A route that only parses the same parameters",
     )
     for name, settings in ("memory", {}), ("Redis", {"redis_url": redis.url}):
         with Service(folder, "--demo", **settings) as service:
@@ -59,10 +65,9 @@ def report(folder, redis):
                 wait_for(lambda url=bare_url: httpx.get(url).is_success)
                 for questions, connections in (1, 1), (1, 32), (QUESTIONS, 32):
                     script = [f"--script={folder}/rotation.lua"] * (questions > 1)
-                    runs = [
-                        [per_second(url, connections, script) for url in (service.url + QUERY, bare_url)]
-                        for _ in range(3)
-                    ]
-                    ours, bare = map(statistics.median, zip(*runs, strict=True))
-                    row(name, questions, connections, f"{ours:,.0f}", f"{bare:,.0f}", f"{ours / bare:.2f}×")
+                    urls = service.url + QUERY, bare_url, f"http://127.0.0.1:{port}/parsing{QUERY}"
+                    runs = [[per_second(url, connections, script) for url in urls] for _ in range(3)]
+                    ours, bare, parsing = map(statistics.median, zip(*runs, strict=True))
+                    ratios = f"{ours / bare:.2f}×", f"{parsing / bare:.2f}×"
+                    row(name, questions, connections, f"{ours:,.0f}", f"{bare:,.0f}", *ratios)
     return None

@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 from pathlib import Path
@@ -54,10 +53,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker("shared")
         if "contained" in item.fixturenames:
             item.add_marker("namespaces")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # The libraries are imported by now, and every search for garbage would walk through them.
 
 
 @pytest.hookimpl(wrapper=True)

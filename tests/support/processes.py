@@ -71,7 +71,7 @@ class Process:
 
 def _is_worker(child):
     try:
-        return child.status() != psutil.STATUS_ZOMBIE and "resource_tracker" not in " ".join(child.cmdline())
+        return child.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 

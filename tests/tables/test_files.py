@@ -32,8 +32,8 @@ def binary(write):
     return buffer.getvalue()
 
 
-def zipped(files):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -234,6 +234,7 @@ def test_a_column_that_the_model_cannot_use_is_named(service, content, phrases):
         (b'a,b\n1,x\n2,"big\n3,z\n4,"big\n5,z\n', "line 3"),
         (binary(workbook_with_a_wild_date), "out of range"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "gzip"),
+        (zipped({"t.csv": text()}, zipfile.ZIP_ZSTANDARD).replace(b"\x28\xb5\x2f\xfd", b"none"), "damaged"),
         (VARIANTS["parquet"][:-50], "cannot be read"),
         (VARIANTS["xlsx"][:-50], "workbook"),
         (formula("a") + bytes(range(256)), "not "),

@@ -47,7 +47,7 @@ def run_node(settings: Settings) -> str | None:
     member = f"{name}/{settings.workers}".encode()
     stopped = threading.Event()
     workers: list[Worker] = []  # Each child process adds its own.
-    reasons: multiprocessing.SimpleQueue[str] = multiprocessing.SimpleQueue()
+    reasons: multiprocessing.SimpleQueue[str] = multiprocessing.get_context("fork").SimpleQueue()  # As Celery does.
     failures = FailureLog("broker_unavailable")
 
     @contextmanager

@@ -5,7 +5,6 @@ import gzip
 import lzma
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -63,7 +62,9 @@ def format_of(path: Path) -> str:
 def _intact(what: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError) as error:
+    except EffectdError, MemoryError:
+        raise
+    except Exception as error:  # Each decompressor has errors of its own.
         if getattr(error, "errno", None):  # The disk's fault, and not the file's.
             raise
         detail = f"The {what} is damaged, cut short or encrypted. Save it again."
