@@ -18,6 +18,7 @@ from sklearn import ensemble, linear_model, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import RFE, SelectKBest, f_regression
@@ -324,6 +325,14 @@ CASES = [
         "two",
         engine=None,
     ),
+    *(
+        case(f"categorical {type(model).__name__}", model.set_params(categorical_features=TEXTS), target, missing=True)
+        for model, target in [
+            (DecisionTreeRegressor(random_state=0), "number"),
+            (ensemble.RandomForestClassifier(5, random_state=0), "two"),
+            (ensemble.ExtraTreesRegressor(5, random_state=0), "number"),
+        ]
+    ),
     case("isotonic", CalibratedClassifierCV(encoded(svm.LinearSVC()), method="isotonic", cv=2), "two", engine=None),
     case("several targets", MultiOutputRegressor(xgboost.XGBRegressor(**XGB)), "pair", numbers),
     case("scaled target", TransformedTargetRegressor(TREE, transformer=StandardScaler()), columns=numbers),
@@ -412,6 +421,25 @@ def test_missing_values_are_refused_where_the_public_converter_loses_them(servic
     assert_curves(service, described, model.predict, table[:40])
     with pytest.raises(ValueError, match=r"SplineTransformer.*(other results|missing values)"):
         export_model(model, numbers(customers(missing=True)[0]), {})
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize(
+    "member",
+    [
+        ensemble.HistGradientBoostingClassifier(max_iter=60, learning_rate=0.7),
+        lightgbm.LGBMClassifier(n_estimators=60, learning_rate=0.7, n_jobs=1, verbose=-1),
+        scaled(MLPClassifier((8,), learning_rate_init=0.05, random_state=0)),
+    ],
+    ids=lambda member: type(member).__name__,
+)
+def test_the_calibration_of_probabilities_that_float32_rounds_to_one(service, member, method):
+    table, target = load_breast_cancer(return_X_y=True, as_frame=True)
+    table = table.rename(columns={"worst radius": "age"})
+    model = CalibratedClassifierCV(member, method=method, cv=2).fit(table[100:], target[100:])
+    assert (model.calibrated_classifiers_[0].estimator.predict_proba(table)[:, 1] > 1 - 1e-8).any()
+    described = register_fitted(service, model, table[100:])
+    assert_curves(service, described, lambda rows: own_scores(model, rows), table[:100], tolerance=3e-4)
 
 
 def test_an_isolation_forest_with_missing_values(service):
@@ -522,6 +550,8 @@ class Capped(DecisionTreeRegressor):
             ValueError,
             "RBFSampler.*skl2onnx cannot",
         ),
+        (ensemble.BaggingRegressor(DecisionTreeRegressor(categorical_features=[0]), 2), "number", ValueError, "Encode"),
+        (ensemble.AdaBoostRegressor(DecisionTreeRegressor(categorical_features=[0])), "number", ValueError, "Encode"),
         (scaled(KernelRidge()), "count", ValueError, "KernelRidge.*skl2onnx"),
         (ensemble.VotingClassifier([("a", DecisionTreeClassifier())]), "two", ValueError, "no probabilities or scores"),
         (MultiOutputClassifier(DecisionTreeClassifier()), "flags", ValueError, "several targets"),

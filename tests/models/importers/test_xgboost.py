@@ -200,7 +200,7 @@ def test_a_frames_labels_are_asked_for_where_the_version_saved_none():
     assert_close(run_onnx(convert(content, categorical=["store"]), TABLE.assign(store=TABLE.store.cat.codes)), found)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"])
 def test_integer_labels_of_any_type(dtype):
     labels = np.array([np.iinfo(dtype).min, 5, min(np.iinfo(dtype).max, 2**53)], dtype)
     table = TABLE[["age", "plan"]].assign(plan=TABLE.plan.cat.rename_categories(labels))

@@ -32,10 +32,7 @@ def export_booster(model: Any, given_sample: Any, given: Mapping[str, Any]) -> E
         return Export(saved.file, completed({"classes": saved.classes}, given))
     from effectd.client.converters.samples import category_labels, read_sample
 
-    # LightGBM writes a space in a name as `_`.
-    spelled = {str(name).replace(" ", "_"): str(name) for name in getattr(given_sample, "columns", ())}
-    spelled |= {name: name for name in spelled.values()}
-    sample = read_sample(given_sample, saved.names and [spelled.get(name, name) for name in saved.names], given)
+    sample = read_sample(given_sample, saved.names, given)
     scores, names = sample.scores(saved.predict), list(sample.table.columns)
     found = {
         "feature_names": names,

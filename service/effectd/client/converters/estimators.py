@@ -37,8 +37,8 @@ FORESTS = (
     ensemble.ExtraTreesRegressor,
 )
 BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
-TREE_ROUNDING = 1e-12
-"""A forest's probability of 0 may come out of the service's sums as up to this, which would change its logit."""
+ROUNDING_OFFSET = 4096
+"""Adding and subtracting it in float64 rounds to 1e-12."""
 
 
 def write_estimator(graph: Graph, model: Any, method: str, data: Data) -> Tensor:
@@ -89,11 +89,16 @@ def _write_wrapper(graph: Graph, model: Any, method: str, data: Data) -> Tensor 
 
 def _write_model(graph: Graph, model: Any, method: str, data: Data) -> Tensor:
     is_bagged_trees = isinstance(model, BAGGING) and isinstance(model.estimator_, BaseDecisionTree)
+    if not isinstance(model, FORESTS) and any(map(trees.splits_on_levels, getattr(model, "estimators_", ()))):
+        raise cannot_export(model, "its members have `categorical_features`. Encode those in an earlier step.")
     is_linear = type(model).__module__.startswith("sklearn.linear_model") and hasattr(model, "coef_")
     match model:
         case _ if isinstance(model, FORESTS) or is_bagged_trees:
             scores = trees.write_forest(graph, model, data)
-            return _both_classes(graph, scores) if len(getattr(model, "classes_", ())) == 2 else scores
+            if graph.wants_doubles:  # The service's sums may give 1e-16 for 0, which has another logit.
+                scores = graph.add("Add", graph.cast(scores, np.float64), ROUNDING_OFFSET)
+                scores = graph.add("Sub", scores, ROUNDING_OFFSET)
+            return graph.both_classes(scores) if len(getattr(model, "classes_", ())) == 2 else scores
         case ensemble.GradientBoostingClassifier() | ensemble.GradientBoostingRegressor():
             return _write_link(graph, model, method, trees.write_gradient_boosting(graph, model, data))
         case ensemble.HistGradientBoostingClassifier() | ensemble.HistGradientBoostingRegressor():
@@ -145,13 +150,10 @@ def _write_link(graph: Graph, model: Any, method: str, raw: Tensor) -> Tensor:
         return graph.add("Exp", raw) if link == "LogLink" else raw
     if method == "decision_function":
         return raw
+    raw = graph.cast(raw, np.float64) if graph.wants_doubles else raw
     if raw.width > 1:
         return graph.add("Softmax", raw, axis=1)
-    return _both_classes(graph, graph.add("Sigmoid", graph.add("Mul", raw, 2) if link == "HalfLogitLink" else raw))
-
-
-def _both_classes(graph: Graph, second: Tensor) -> Tensor:
-    return graph.side_by_side([graph.add("Sub", 1, second), second])
+    return graph.both_classes(graph.add("Sigmoid", graph.add("Mul", raw, 2) if link == "HalfLogitLink" else raw))
 
 
 def _average(graph: Graph, parts: list[Tensor], weights: Any = None) -> Tensor:
@@ -159,7 +161,8 @@ def _average(graph: Graph, parts: list[Tensor], weights: Any = None) -> Tensor:
         return parts[0]
     shares = np.ones(len(parts)) if weights is None else np.asarray(weights, np.float64)
     terms = zip(parts, (shares / shares.sum()).tolist(), strict=True)
-    return graph.add("Sum", *(graph.add("Mul", graph.cast(part, np.float32), share) for part, share in terms))
+    dtype = np.float64 if graph.wants_doubles else np.float32
+    return graph.add("Sum", *(graph.add("Mul", graph.cast(part, dtype), share) for part, share in terms))
 
 
 def _write_inverse(graph: Graph, model: Any, scores: Tensor) -> Tensor:
@@ -172,24 +175,25 @@ def _write_inverse(graph: Graph, model: Any, scores: Tensor) -> Tensor:
     return graph.add("Add", graph.add("Mul", scores, at_one - at_zero), at_zero)
 
 
-def _write_logits(graph: Graph, probabilities: Tensor, margin: np.floating) -> Tensor:
-    """Each class's logit, of a probability that is kept `margin` away from 0 and 1."""
-    shares, noise = graph.cast(probabilities, np.float64), TREE_ROUNDING * (probabilities.dtype is np.float32)
-    own, others = (
-        graph.add("Max", graph.add("Sub", side, noise), float(margin)) for side in (shares, graph.add("Sub", 1, shares))
-    )
-    return graph.add("Log", graph.add("Div", own, others))
+def _write_uncalibrated(graph: Graph, member: Any, is_sigmoid: bool, data: Data) -> Tensor:
+    """What a calibration starts from, in float64: probabilities, or their logits for a sigmoid, or else decisions."""
+    if not hasattr(member, "predict_proba"):
+        return graph.cast(write_estimator(graph, member, "decision_function", data), np.float64)
+    before, graph.wants_doubles = graph.wants_doubles, True
+    shares = graph.cast(write_estimator(graph, member, "predict_proba", data), np.float64)
+    graph.wants_doubles = before
+    if not is_sigmoid:
+        return shares
+    margin = float(np.finfo(member.predict_proba(data.example).dtype).eps)
+    shares = graph.add("Clip", shares, margin, 1 - margin)
+    return graph.add("Log", graph.add("Div", shares, graph.add("Sub", 1, shares)))
 
 
 def _write_calibrated(graph: Graph, model: Any, member: Any, data: Data) -> Tensor:
     """The probabilities from one of a CalibratedClassifierCV's folds."""
     if model.method not in ("sigmoid", "isotonic"):
         raise cannot_export(model, f"its method is {model.method!r}. Only 'sigmoid' and 'isotonic' are known.")
-    method = "predict_proba" if hasattr(member.estimator, "predict_proba") else "decision_function"
-    scores = write_estimator(graph, member.estimator, method, data)
-    if method == "predict_proba" and model.method == "sigmoid":
-        scores = _write_logits(graph, scores, np.finfo(member.estimator.predict_proba(data.example).dtype).eps)
-    scores = graph.cast(scores, np.float64)
+    scores = _write_uncalibrated(graph, member.estimator, model.method == "sigmoid", data)
     parts = []
     for position, calibrator in enumerate(member.calibrators, scores.width - len(member.calibrators)):
         score = graph.take(scores, [position])
@@ -204,7 +208,7 @@ def _write_calibrated(graph: Graph, model: Any, member: Any, data: Data) -> Tens
         parts.append(graph.add("Add", rises, float(heights[0])))
     shares = graph.cast(graph.side_by_side(parts), np.float32)
     if shares.width == 1:
-        return _both_classes(graph, shares)
+        return graph.both_classes(shares)
     # Where every share is 0, the classes are equally likely.
     shares = graph.add("Add", shares, 1e-30)
     return graph.add("Div", shares, graph.add("ReduceSum", shares, np.array([1])))

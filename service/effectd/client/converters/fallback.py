@@ -29,7 +29,7 @@ def write_with_skl2onnx(graph: Graph, step: Any, method: str, data: Data) -> lis
     expected = _results(step, method, rows)
     causes = []
     # The service's engines take models in single precision. Preprocessing must not round before a tree.
-    for dtype in (np.float64, np.float32) if method == "transform" else (np.float32, np.float64):
+    for dtype in (np.float64, np.float32) if method == "transform" or graph.wants_doubles else (np.float32, np.float64):
         try:
             model = to_onnx(
                 step,

@@ -95,6 +95,8 @@ class Graph:
         self._constants: list[TensorProto] = []
         self._reads: list[tuple[Tensor, list[Feature]]] = []
         self._numbers = count()
+        self.wants_doubles = False
+        """Whether probabilities need float64. A calibration tells apart those that float32 rounds to 1."""
 
     def add(
         self,
@@ -129,6 +131,10 @@ class Graph:
     def side_by_side(self, parts: Sequence[Tensor]) -> Tensor:
         width = sum(part.width for part in parts)
         return parts[0] if len(parts) == 1 else self.add("Concat", *parts, width=width, axis=1)
+
+    def both_classes(self, second: Tensor) -> Tensor:
+        """From the second class's probability to both."""
+        return self.side_by_side([self.add("Sub", 1, second), second])
 
     def matrix(self, columns: Sequence[Column], dtype: type) -> Tensor:
         """The columns as one tensor of this type."""

@@ -52,6 +52,10 @@ def read_sample(sample: Any, fitted_names: list[str] | None, given: Mapping[str,
     `fitted_names` are the columns' names in training, if the model knows them.
     """
     check_type(sample)
+    # LightGBM writes a space in a name as `_`.
+    spelled = {str(name).replace(" ", "_"): str(name) for name in getattr(sample, "columns", ())}
+    spelled |= {name: name for name in spelled.values()}
+    fitted_names = fitted_names and [spelled.get(name, name) for name in fitted_names]
     if len(sample) == 0:
         raise ValueError("The sample has no rows. Give some of the rows on which the model was fitted.")
     chosen = np.sort(np.random.default_rng(0).choice(len(sample), min(len(sample), MOST_ROWS), replace=False))

@@ -1,6 +1,7 @@
 """scikit-learn's trees and boosted models from other libraries, through the writer of the service's importers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,17 @@ from effectd.client.converters.samples import category_labels
 from effectd.errors import EffectdError
 from effectd.models.importers import import_model
 from effectd.models.importers.booster import Booster, Feature
-from effectd.models.importers.trees import LEAF, Sets, Trees, Votes, starts_of
+from effectd.models.importers.trees import LEAF, Sets, Trees, Votes, places_in, starts_of
 from effectd.models.importers.writer import write_onnx
 from effectd.models.onnx.graph import attribute
 from effectd.schemas.registry import ModelMetadata
 from effectd.tables.names import as_number
 
 UNSEEN_LABEL = "\x1funseen"
+BY_BITS, BY_HASH = 1, 2
+HASH_ROUNDS = (16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)
+"""The shifts and factors of the hash lowbias32."""
+MOST_SET_ENTRIES = 20_000_000
 
 
 def write_forest(graph: Graph, forest: Any, data: Data) -> Tensor:
@@ -38,9 +43,37 @@ def write_forest(graph: Graph, forest: Any, data: Data) -> Tensor:
         shares = [own[:, 0] / own[:, 0].sum(axis=1, keepdims=True) for own in values]
         values = [own @ np.eye(classes)[at, int(classes == 2) :] for own, at in zip(shares, seen, strict=True)]
     weights = np.concatenate(values).reshape(sum(map(len, values)), -1)
-    trees = _plain_trees(members, weights, getattr(forest, "estimators_features_", None))
+    trees, columns = _plain_trees(members, weights, getattr(forest, "estimators_features_", None)), list(data.columns)
+    if splits_on_levels(forest):
+        places = np.flatnonzero(forest.is_categorical_)
+        codes = write_encoder(graph, forest._categorical_encoder, [columns[at] for at in places])
+        for at, own in zip(places, codes, strict=True):
+            columns[at] = own
+        trees = replace(trees, sets=_level_sets(forest, members, trees))
     # Divided last, a unanimous vote is exactly 1.
-    return _write(graph, forest, data.columns, trees, np.zeros(weights.shape[1]), np.float32, is_mean=True)
+    return _write(graph, forest, columns, trees, np.zeros(weights.shape[1]), np.float32, is_mean=True)
+
+
+def splits_on_levels(model: Any) -> bool:
+    """Whether a tree or a forest was fitted with `categorical_features`."""
+    return getattr(model, "is_categorical_", None) is not None
+
+
+def _level_sets(forest: Any, members: Sequence[Any], trees: Trees) -> Sets:
+    """The levels that each categorical split sends left. It has a bit for each or, if it is random, a hash's seed."""
+    kinds = np.concatenate([member.tree_.split_kind for member in members])
+    nodes = np.flatnonzero(np.isin(kinds, (BY_BITS, BY_HASH)) & (trees.left != LEAF))
+    counts = forest._categorical_counts[trees.columns[nodes]]
+    if counts.sum() > MOST_SET_ENTRIES:
+        raise cannot_export(forest, "it has too many splits on too many levels. Encode them in an earlier step.")
+    words = np.concatenate([member.tree_._left_cat_bitset for member in members])
+    owners, levels = nodes.repeat(counts), places_in(counts).astype(np.uint32)
+    hashes = words[owners, 0] ^ levels
+    for shift, factor in HASH_ROUNDS:
+        hashes = (hashes ^ hashes >> shift) * np.uint32(factor)
+    bits = words[owners, levels // 32 % words.shape[1]] >> levels % 32
+    is_left = np.where(kinds[owners] == BY_HASH, hashes, bits) % 2 == 1
+    return Sets(nodes, owners[is_left], levels[is_left].astype(np.intp))
 
 
 def write_gradient_boosting(graph: Graph, model: Any, data: Data) -> Tensor:
@@ -156,7 +189,13 @@ def write_booster(graph: Graph, model: Any, method: str, data: Data) -> Tensor:
     if method == "decision_function":
         (core,) = (node for node in part.graph.node if node.op_type == "TreeEnsembleRegressor")
         output, width = core.output[0], attribute(core, "n_targets")
-    return graph.inline(part, inputs, output, np.float32, width)
+    link = next((node for node in part.graph.node if node.op_type in ("Sigmoid", "Softmax")), None)
+    if not (link and method == "predict_proba" and graph.wants_doubles):
+        return graph.inline(part, inputs, output, np.float32, width)
+    is_binary = link.output[0] != output
+    raw = graph.inline(part, inputs, link.input[0], np.float32, 1 if is_binary else width)
+    shares = graph.add(link.op_type, graph.cast(raw, np.float64))
+    return graph.both_classes(shares) if is_binary else shares
 
 
 def _sampled_labels(model: Any, data: Data, position: int) -> list[str]:

@@ -29,6 +29,8 @@ OBJECTIVES: dict[Link, tuple[str, ...]] = {
     "exp": ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"),
 }
 LINKS = {objective: link for link, objectives in OBJECTIVES.items() for objective in objectives}
+UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32}
+"""By XGBoost's number for a type of labels. UBJSON holds them as signed."""
 CLIP = np.float32(1e-6)
 """How far XGBoost keeps a base probability from 0 and 1."""
 
@@ -41,7 +43,7 @@ def read_xgboost(content: bytes, metadata: ModelMetadata) -> Booster:
     parameters, attributes = learner["learner_model_param"], learner.get("attributes", {})
     objective, booster = learner["objective"]["name"], learner["gradient_booster"]
     if objective not in LINKS:
-        raise unsupported("XGBoost", "objective", objective, "Train with one that predicts a number or a probability.")
+        raise unsupported("XGBoost", "objective", objective, "Train with another.")
     if booster["name"] not in ("gbtree", "dart"):
         raise unsupported("XGBoost", "booster", booster["name"], "Train with 'gbtree' or 'dart', or export to ONNX.")
     model = booster.get("gbtree", booster)["model"]
@@ -181,7 +183,8 @@ def _read_features(
 
 def _stored_labels(stored: Json, name: str, given: list[str] | None, version: list[int]) -> list[str] | None:
     if "offsets" not in stored:
-        return [str(value) for value in joined([stored["values"]], np.int64)]
+        values = joined([stored["values"]], np.int64)
+        return [str(value) for value in values.astype(UNSIGNED_TYPES.get(int(stored.get("type", 0)), np.int64))]
     codes = joined([stored["utf8_bytes" if "utf8_bytes" in stored else "values"]], np.int64)
     text, offsets = codes.astype(np.uint8).tobytes(), list(stored["offsets"])
     if text.isascii() or (version >= [3, 4] and not given):
