@@ -158,7 +158,8 @@ def main():
         multiprocessing.Process(
             target=probe_liveness, args=(service.port, arguments.seconds, results), daemon=True
         ).start()
-        deadline = time.monotonic() + arguments.seconds
+        # The last sample must be under load too. Once workers are idle, a registration has them take scratch memory.
+        deadline = time.monotonic() + arguments.seconds + 5
         with ThreadPoolExecutor(arguments.clients) as threads:
             clients = [threads.submit(act, service, number, deadline) for number in range(arguments.clients)]
             heading("Seconds", "Web process, MB", "Largest worker, MB")
