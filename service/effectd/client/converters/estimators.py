@@ -21,6 +21,7 @@ from effectd.client.converters import trees
 from effectd.client.converters.export import cannot_export, library_of
 from effectd.client.converters.fallback import write_with_skl2onnx
 from effectd.client.converters.graph import Data, Graph, Tensor, columns_of, refuse_missing
+from effectd.client.converters.samples import fresh
 from effectd.client.converters.transformers import (
     SCALERS,
     require_library_code,
@@ -184,7 +185,7 @@ def _write_uncalibrated(graph: Graph, member: Any, is_sigmoid: bool, data: Data)
     graph.wants_doubles = before
     if not is_sigmoid:
         return shares
-    margin = float(np.finfo(member.predict_proba(data.example).dtype).eps)
+    margin = float(np.finfo(member.predict_proba(fresh(data.example[:1])).dtype).eps)
     shares = graph.add("Clip", shares, margin, 1 - margin)
     return graph.add("Log", graph.add("Div", shares, graph.add("Sub", 1, shares)))
 
