@@ -178,6 +178,31 @@ def test_a_calibration_that_jumps_or_is_steep_at_every_score(kind):
     assert_agrees(model.SerializeToString(), "trees", draw, random)
 
 
+def with_trees_on_top(random, rows, mode):
+    """The top trees' thresholds are the very scores that onnxruntime gives these rows."""
+    trees = tree_model(*random_trees(random, trees=30, depth=2, width=WIDTH, modes=["LEQ"], values=[0.5]), WIDTH)
+    scores = session_of(trees).run(None, {"x": rows})[0].ravel()
+    top = tree_model(*random_trees(random, trees=9, depth=3, width=1, modes=[mode], values=scores), 1)
+    below, above = map(onnx.load_from_string, (trees, top))
+    (node,) = above.graph.node
+    node.input[0], node.output[0], below.graph.output[0].name = "y", "z", "z"
+    below.graph.node.append(node)
+    return below.SerializeToString()
+
+
+@pytest.mark.parametrize(("rows", "mode"), [(1, "LEQ"), (300, "GTE")])
+def test_trees_on_top_of_scores_that_are_at_their_thresholds(rows, mode):
+    random = np.random.default_rng(0)
+    draw = drawing(random, digits=0)
+    assert_agrees(with_trees_on_top(random, draw((rows, WIDTH)), mode), "trees", draw, random)
+
+
+def test_trees_that_test_a_rounded_score_for_equality_are_left_to_the_general_engine():
+    manifest = load(with_trees_on_top(np.random.default_rng(0), np.zeros((1, WIDTH), np.float32), "EQ")).manifest
+    assert manifest.engine == "onnxruntime"
+    assert "rounding error into a jump" in manifest.description.engine_reason
+
+
 def test_a_classifier_alone_is_an_ensemble_of_one():
     draw = drawing(np.random.default_rng(0), digits=1)
     model, rows = load(fitted(RandomForestClassifier(3), draw((150, WIDTH)), 3)), list(draw((WIDTH, 9)))

@@ -11,6 +11,7 @@ from effectd.engines.trees import symmetric
 from effectd.engines.trees.flat_forest import flatten
 from effectd.engines.trees.forest import NODE, Forest
 from effectd.engines.trees.kernels import Bitsets, GridChunk, RowLists, Symmetric, TreeKernel
+from effectd.engines.trees.thresholds import mark_near
 
 
 def _full_tree(levels: int) -> Forest:
@@ -32,6 +33,7 @@ def warm_kernels() -> None:
     for kernel in kernels:
         plan = kernel.prepare(GridChunk.of(1, np.zeros(0, np.intp), np.zeros((0, 1)), 0))
         plan.fill(np.zeros((1, 1), kernel.dtype), np.zeros((1, 1, 1)))
+    mark_near(np.zeros(1, np.float32), np.zeros(1), 1.0, np.zeros(1, bool))
     softmax(sigmoid(np.zeros((1, 1))))
     partial_distances(np.zeros(1, np.intp), np.zeros((1, 1)), np.zeros((1, 1)), True)
     find_nearest(np.zeros((1, 2)), np.zeros((1, 2)), 1, np.ones(3))

@@ -50,7 +50,7 @@ class EnsembleEngine:
         except StepFollows:
             if not all(members[name].has_known_error for name in rounded):
                 raise
-            self._top = trees_on_top(after)
+            self._top = trees_on_top(after, rounded)
             if not self._top:
                 self._steps = find_steps(after, [given for given in after.inputs if given.name in rounded])
                 rest = rest.starting_at({step.output: after.one_row[step.output].dtype for step in self._steps})

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from effectd.arrays import Floats, Indices
+from effectd.engines.trees.thresholds import mark_near, thresholds_of
 from effectd.models.links import apply_link
 from effectd.models.manifest import Columns, Input, Points
 from effectd.models.onnx.dependence import Dependence
 from effectd.models.onnx.engines.members import Member, member_ending
 from effectd.models.onnx.engines.processing import Preprocessing
+from effectd.models.onnx.engines.trees import TreeEngine
 from effectd.models.onnx.graph import TREE_OPERATORS
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.link_removal import only_reshapes
 
-CELLS_AT_ONCE = 32_768
 MOVING = frozenset({"Concat", "Slice", "Gather", "ArrayFeatureExtractor", "Constant"})
 
 
@@ -23,6 +24,8 @@ class TreesOnTop:
     trees: Member
     slots: list[int]
     """For each of their columns: its position among the graph's slots, and then the members' scores."""
+    thresholds: list[Floats]
+    """For each of their columns."""
 
     def scores(
         self, below: list[Floats], margins: list[float], columns: Columns, points: Points
@@ -31,19 +34,23 @@ class TreesOnTop:
         shape = below[0].shape[1:]
         values = [points[slot][:, None] if slot in points else own for slot, own in enumerate(columns)]
         values += [column for own in below for column in own]
-        shifts = np.repeat([0, *margins], [len(columns), *map(len, below)]).astype(np.float32)[self.slots, None]
+        shifts = np.repeat([0, *margins], [len(columns), *map(len, below)]).astype(np.float32)[self.slots]
         matrix = np.array([np.broadcast_to(values[slot], shape) for slot in self.slots], np.float32)
-        matrix, predict, parts, is_unsure = matrix.reshape(len(matrix), -1), self.trees.engine.sweep({}), [], []
-        for start in range(0, matrix.shape[1], CELLS_AT_ONCE):
-            some = matrix[:, start : start + CELLS_AT_ONCE]
-            low, middle, high = map(predict, (some - shifts, some, some + shifts))
-            is_unsure.append(((low != middle) | (high != middle)).any(axis=(0, 1)))
-            parts.append(apply_link(middle, self.trees.link))
-        return np.concatenate(parts, axis=2).reshape(-1, *shape), np.flatnonzero(np.concatenate(is_unsure))
+        matrix, predict = matrix.reshape(len(matrix), -1), self.trees.engine.sweep({})
+        found, is_near = predict(matrix), np.zeros(matrix.shape[1], bool)
+        for column in np.flatnonzero(shifts):
+            mark_near(matrix[column], self.thresholds[column], float(shifts[column]), is_near)
+        if len(near := np.flatnonzero(is_near)):  # Only a threshold on the cell's own paths matters.
+            low, high = (predict(matrix[:, near] + sign * shifts[:, None]) for sign in (-1, 1))
+            near = near[((low != found[..., near]) | (high != found[..., near])).any(axis=(0, 1))]
+        return apply_link(found, self.trees.link).reshape(-1, *shape), near
 
 
-def trees_on_top(after: Dependence) -> TreesOnTop | None:
-    """If the graph after the members is one tree ensemble, which takes scores and inputs as they are: that."""
+def trees_on_top(after: Dependence, rounded: list[str]) -> TreesOnTop | None:
+    """If the graph after the members is one tree ensemble, which takes scores and inputs as they are: that.
+
+    It may test no `rounded` score for equality, as shifting a score does not show that it is close to such a test.
+    """
     lineage, rest = after.lineage, after.lineage.graph
     if len(lineage.mixers) != 1 or (core := lineage.mixers[0]).op_type not in TREE_OPERATORS:
         return None
@@ -54,4 +61,11 @@ def trees_on_top(after: Dependence) -> TreesOnTop | None:
         return None
     given, example = [Input(name=core.input[0], dtype="float32", columns=[""] * len(traces))], np.ones(1, np.float32)
     dependence = Dependence(trace_columns(top, given), given, [example] * len(traces))
-    return TreesOnTop(member_ending(top, Preprocessing(dependence, core), dependence), [own.slot for own in traces])
+    trees = member_ending(top, Preprocessing(dependence, core), dependence)
+    assert isinstance(trees.engine, TreeEngine)
+    forest, slots = trees.engine.forest, [own.slot for own in traces]
+    is_rounded = np.array([own.name in rounded for own in after.inputs for _ in own.columns])[slots]
+    splits = forest.nodes[forest.nodes["column"] >= 0]
+    if splits["count"][is_rounded[splits["column"]]].any():
+        return None
+    return TreesOnTop(trees, slots, [thresholds_of(forest, column) for column in range(len(slots))])
