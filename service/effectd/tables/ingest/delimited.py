@@ -101,7 +101,7 @@ def _batches(text: Path, start: int, dialect: Dialect, passed_over: list[int]) -
                     ignore_empty_lines=False,
                     invalid_row_handler=on_wrong_width,
                 ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(schema.names, kind)),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(schema.names, kind), check_utf8=False),
             ):
                 yield batch.cast(schema)
     except pa.ArrowInvalid as error:
@@ -124,7 +124,7 @@ def _first_lines(text: Path, dialect: Dialect, records: Indices, count: int | No
     """
     before = dialect.header.lines_before_rows
     lines = before + 1 + records
-    if count is not None and sum(chunk.count(b"\n") for chunk in read_chunks(text)) == before + count:
+    if count is not None and _count_lines(text) == before + count:
         return lines
     last = records[-1] if count is None and len(records) else np.inf
     further = np.zeros(len(records) + 1, np.intp)
@@ -147,6 +147,10 @@ def _first_lines(text: Path, dialect: Dialect, records: Indices, count: int | No
                 further[np.searchsorted(records, record, "right")] += reader.line_num - start - 1
             record += 1
     return lines + np.cumsum(further)[:-1]
+
+
+def _count_lines(text: Path) -> int:
+    return sum(int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))) for chunk in read_chunks(text))
 
 
 def _are_rows(batch: Arrow) -> Mask:
