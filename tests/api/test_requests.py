@@ -136,28 +136,9 @@ def test_no_generated_request_breaks_the_contract(tmp_path):
     )
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     with Service(tmp_path, "--demo") as service:
-        options = [
-            "--url",
-            service.url,
-            "--checks",
-            checks,
-            "--seed",
-            "1",
-            "--max-examples",
-            "25",
-            "--exclude-method",
-            "DELETE",
-        ]
-        command = [
-            sys.executable,
-            "-m",
-            "schemathesis.cli",
-            "run",
-            str(COMMITTED),
-            *options,
-            "--phases",
-            "examples,fuzzing",
-        ]
+        command = [sys.executable, "-m", "schemathesis.cli", "run", str(COMMITTED), f"--url={service.url}"]
+        command += [f"--checks={checks}", "--phases=examples,fuzzing", "--exclude-method=DELETE"]
+        command += ["--seed=1", "--max-examples=25", "--request-timeout=120"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-6000:] + run.stderr
         assert service.metric("computations_total") > 10

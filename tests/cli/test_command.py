@@ -1,8 +1,10 @@
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -71,11 +73,11 @@ def test_no_server_has_its_own_exit_code(tmp_path):
 
 
 def test_long_work_shows_a_progress_bar_on_a_terminal(service, tmp_path):
-    screen, terminal = pty.openpty()
-    pair = service.pair(looping(100_001), SLOW_TABLE)
-    assert (
-        run(tmp_path, "explain", *pair.values(), "--feature", "a", "--url", service.url, stderr=terminal).returncode
-        == 0
-    )
-    os.set_blocking(screen, False)
-    assert b"Computing" in os.read(screen, 65536)
+    pair, (screen, terminal), shown = service.pair(looping(100_001), SLOW_TABLE), pty.openpty(), b""
+    with ThreadPoolExecutor(1) as threads:
+        arguments = "explain", *pair.values(), "--feature", "a", "--url", service.url
+        command = threads.submit(run, tmp_path, *arguments, stderr=terminal)
+        while (is_ready := select.select([screen], [], [], 0.1)[0]) or not command.done():
+            shown += os.read(screen, 65536) if is_ready else b""  # A full terminal would block the command.
+    assert command.result().returncode == 0
+    assert b"Computing" in shown
