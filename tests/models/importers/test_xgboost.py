@@ -31,6 +31,8 @@ OBJECTIVES = [
         (name, "binary", {})
         for name in ("binary:logistic", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map")
     ),
+    ("reg:expectileerror", "real", {"expectile_alpha": 0.3}),
+    ("reg:normal", "real", {}),
     ("survival:cox", "positive", {}),
     ("survival:aft", "positive", {}),
     ("reg:logistic", "share", {}),
@@ -219,3 +221,12 @@ def test_a_wrappers_saved_missing_value_is_missing(service):
 @pytest.mark.parametrize(("option", "value"), [("objective", "binary:hinge"), ("booster", "gblinear")])
 def test_what_is_not_handled_is_refused_by_name(option, value):
     assert_refused(saved(train(TABLE[NUMBERS], "binary", **{option: value})), option, value)
+
+
+def test_several_expectiles_are_refused():
+    assert_refused(saved(train(objective="reg:expectileerror", expectile_alpha=[0.1, 0.9])), "expectile_alpha")
+
+
+def test_a_normal_distribution_has_named_outputs(service):
+    model = service.register("model", saved(train(objective="reg:normal")))
+    assert service.http.get(f"/v1/models/{model}").json()["outputs"] == ["mean", "log_variance"]

@@ -21,7 +21,8 @@ Json = dict[str, Any]
 OBJECTIVES: dict[Link, tuple[str, ...]] = {
     "identity": (
         *("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror"),
-        *("reg:quantileerror", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"),
+        *("reg:quantileerror", "reg:expectileerror", "reg:normal"),
+        *("binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"),
     ),
     "sigmoid": ("reg:logistic",),
     "binary": ("binary:logistic",),
@@ -49,6 +50,8 @@ def read_xgboost(content: bytes, metadata: ModelMetadata) -> Booster:
     model = booster.get("gbtree", booster)["model"]
     names = feature_names(learner.get("feature_names", []), int(parameters["num_feature"]), metadata)
     scores = max(int(parameters["num_class"]), int(parameters.get("num_target", 1)))
+    if objective == "reg:expectileerror" and scores > 1:  # Its further scores are the gaps, on another scale.
+        raise refusal("XGBoost's `expectile_alpha` with several values is not supported. Train a model for each.")
     # Before XGBoost 2, the wrapper saved its own settings here.
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
     count = _trees_used(model, wrapper | attributes, scores)
@@ -219,6 +222,8 @@ def _output_names(objective: Json, wrapper: Json, link: Link, scores: int) -> li
     if objective["name"] == "reg:quantileerror" and scores > 1:
         levels = objective["quantile_loss_param"]["quantile_alpha"].strip("[]()").split(",")
         names = [f"quantile_{float(level):g}" for level in levels]
+    elif objective["name"] == "reg:normal":
+        names = ["mean", "log_variance"]
     else:
         names = [label_text(label) for label in wrapper.get("classes_", [])] if link in ("binary", "softmax") else []
     return names if len(set(names)) == len(names) == (2 if link == "binary" else scores) else None
