@@ -19,16 +19,18 @@ local n = 0
 request = function() n = (n + 1) % {QUESTIONS} return wrk.format(nil, wrk.path .. "&seed=" .. n) end
 """
 BARE = """
-import pathlib, sys, typing, fastapi, uvicorn
+import pathlib, sys, typing, fastapi, redis.asyncio, uvicorn
 from effectd.api.analysis_routes import Headers
 from effectd.schemas.requests import EffectsRequest
 app, body = fastapi.FastAPI(), pathlib.Path(sys.argv[1]).read_bytes()
+cache = sys.argv[3] and redis.asyncio.from_url(sys.argv[3])
+cache and redis.from_url(sys.argv[3]).set("body", body)
 @app.get("/v1/effects")
 async def effects():
     return fastapi.Response(body, media_type="application/json")
 @app.get("/parsing/v1/effects")
 async def parsing(asked: typing.Annotated[EffectsRequest, fastapi.Query()], wishes: Headers):
-    return fastapi.Response(body, media_type="application/json")
+    return fastapi.Response(await cache.get("body") if cache else body, media_type="application/json")
 uvicorn.run(app, port=int(sys.argv[2]), access_log=False)
 """
 
@@ -52,7 +54,7 @@ def report(folder, redis):
         "effectd, requests/s",
         "Bare route",
         "Ratio (least 0.3, aim 0.5)",
-        "A route that only parses the same parameters",
+        "A route that only parses the same parameters, and reads the same cache",
     )
     for name, settings in ("memory", {}), ("Redis", {"redis_url": redis.url}):
         with Service(folder, "--demo", **settings) as service:
@@ -61,7 +63,8 @@ def report(folder, redis):
             for seed in range(QUESTIONS):
                 service.http.get(f"{QUERY}&seed={seed}").raise_for_status()
             bare_url = f"http://127.0.0.1:{port}{QUERY}"
-            with Process([sys.executable, "-c", BARE, str(body), str(port)], Path(folder, "bare.log")):
+            command = [sys.executable, "-c", BARE, str(body), str(port), settings.get("redis_url", "")]
+            with Process(command, Path(folder, "bare.log")):
                 wait_for(lambda url=bare_url: httpx.get(url).is_success)
                 for questions, connections in (1, 1), (1, 32), (QUESTIONS, 32):
                     script = [f"--script={folder}/rotation.lua"] * (questions > 1)

@@ -25,6 +25,8 @@ MOST_REQUESTS = 100_000
 """For each client."""
 MEMORY_CAP = 1280 << 20
 """For each process. Drawing a chart reserves about 1 GiB of it."""
+JOB_SECONDS = 30
+"""By default the records of ended jobs pile up for an hour, which in a shorter run would look like a leak."""
 STEPS = 10
 MOST_GROWTH = 1.05
 """Memory is flat if its peak in the last three steps is within this factor of its peak before them."""
@@ -151,7 +153,12 @@ def main():
         tempfile.TemporaryDirectory() as folder,
         Redis(folder, options=["--maxmemory", "256mb", "--maxmemory-policy", "allkeys-lru"]) as redis,
         Service(
-            folder, "--demo", redis_url=redis.url, worker_memory_bytes=MEMORY_CAP, preexec_fn=cap_memory
+            folder,
+            "--demo",
+            redis_url=redis.url,
+            job_seconds=JOB_SECONDS,
+            worker_memory_bytes=MEMORY_CAP,
+            preexec_fn=cap_memory,
         ) as service,
     ):
         results = multiprocessing.Queue()
