@@ -36,7 +36,7 @@ def wide_table(folder):
     def per_feature(width):
         model = XGBRegressor(n_estimators=100, max_depth=6, max_bin=32)
         workload = plain(model, *generated(5000, width), train=2000)
-        with Service(folder) as service:
+        with Service(folder, wait_seconds=600) as service:
             return once(partial(Caller(service), "summary", workload.register(service)))[0] / width
 
     wide, narrow = per_feature(2000), per_feature(200)

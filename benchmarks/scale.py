@@ -49,7 +49,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for rows in 100_000, 1_000_000:
             pyarrow.csv.write_csv(pyarrow.table(generated(rows, 20, seed=1)[0]), path := Path(folder, "table.csv"))
-            with Service(folder) as service:
+            with Service(folder, wait_seconds=600) as service:
                 model = service.register("model", workload.onnx, **workload.metadata)
                 (seconds, dataset), peak = with_peak(service, partial(register, service, path))
                 found.setdefault("Register the CSV file", []).append((seconds, peak))
