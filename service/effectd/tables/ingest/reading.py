@@ -1,9 +1,7 @@
-"""Reads a file, or a folder of Parquet files, into the stored form, with few columns in memory at a time."""
+"""Reads a file, or a folder of Parquet files, into the stored form, with one column in memory at a time."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import repeat
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,8 +17,6 @@ from effectd.tables.ingest.workbooks import open_sheet
 from effectd.tables.table import Table, TableLayout, write_column
 
 DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
-COLUMNS_AT_ONCE = 2
-"""Arrow and NumPy release the interpreter's lock. More threads would add to the peak of memory."""
 Files = Iterable[tuple[str, Path]]
 
 
@@ -109,10 +105,10 @@ def _write_without_total(raw: RawTable, names: list[str], ingest: Ingest) -> tup
 def _write(raw: RawTable, names: list[str], rows: int, ingest: Ingest) -> tuple[Path, Table]:
     """Stores the first `rows` rows. A column with neither a heading nor a value is left out."""
     path, stored = ingest.scratch / f"table-{rows}", []
-    with path.open("wb") as file, ThreadPoolExecutor(COLUMNS_AT_ONCE) as threads:
-        columns = threads.map(raw.cells, range(len(names)), names, repeat(rows), buffersize=COLUMNS_AT_ONCE)
-        for heading, cells in zip(raw.headings, columns, strict=True):
-            if heading or cells.facts.missing < rows:
+    with path.open("wb") as file:
+        for position, name in enumerate(names):
+            cells = raw.cells(position, name, rows)
+            if raw.headings[position] or cells.facts.missing < rows:
                 stored.append(write_column(file, cells))
     if not stored:
         raise EffectdError(Code.INVALID_TABLE, "The table has no columns.")
