@@ -101,7 +101,7 @@ def _batches(text: Path, start: int, dialect: Dialect, passed_over: list[int]) -
                     ignore_empty_lines=False,
                     invalid_row_handler=on_wrong_width,
                 ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(schema.names, kind), check_utf8=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(schema.names, kind)),
             ):
                 yield batch.cast(schema)
     except pa.ArrowInvalid as error:
