@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from effectd.arrays import Floats, Indices
+from effectd.arrays import Array, Floats, Indices
 from effectd.engines.trees.thresholds import mark_near, thresholds_of
 from effectd.models.links import apply_link
 from effectd.models.manifest import Columns, Input, Points
@@ -16,6 +16,7 @@ from effectd.models.onnx.graph import TREE_OPERATORS
 from effectd.models.onnx.lineage import trace_columns
 from effectd.models.onnx.link_removal import only_reshapes
 
+CELLS_AT_ONCE = 32_768
 MOVING = frozenset({"Concat", "Slice", "Gather", "ArrayFeatureExtractor", "Constant"})
 
 
@@ -36,14 +37,20 @@ class TreesOnTop:
         values += [column for own in below for column in own]
         shifts = np.repeat([0, *margins], [len(columns), *map(len, below)]).astype(np.float32)[self.slots]
         matrix = np.array([np.broadcast_to(values[slot], shape) for slot in self.slots], np.float32)
-        matrix, predict = matrix.reshape(len(matrix), -1), self.trees.engine.sweep({})
-        found, is_near = predict(matrix), np.zeros(matrix.shape[1], bool)
+        matrix, is_near = matrix.reshape(len(matrix), -1), np.zeros(matrix[0].size, bool)
         for column in np.flatnonzero(shifts):
             mark_near(matrix[column], self.thresholds[column], float(shifts[column]), is_near)
+        found = self._predict(matrix)
         if len(near := np.flatnonzero(is_near)):  # Only a threshold on the cell's own paths matters.
-            low, high = (predict(matrix[:, near] + sign * shifts[:, None]) for sign in (-1, 1))
-            near = near[((low != found[..., near]) | (high != found[..., near])).any(axis=(0, 1))]
+            close, middle = matrix.take(near, axis=1), found.take(near, axis=2)
+            low, high = (self._predict(close + sign * shifts[:, None]) for sign in (-1, 1))
+            near = near[((low != middle) | (high != middle)).any(axis=(0, 1))]
         return apply_link(found, self.trees.link).reshape(-1, *shape), near
+
+    def _predict(self, matrix: Array) -> Floats:
+        """In blocks that stay in the CPU's cache."""
+        predict, starts = self.trees.engine.sweep({}), range(0, matrix.shape[1], CELLS_AT_ONCE)
+        return np.concatenate([predict(matrix[:, start : start + CELLS_AT_ONCE]) for start in starts], axis=2)
 
 
 def trees_on_top(after: Dependence, rounded: list[str]) -> TreesOnTop | None:
