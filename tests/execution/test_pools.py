@@ -174,6 +174,7 @@ def test_a_looping_model_times_out_once_and_harms_no_other_request(stack):
     url = stack.ask("effects", stuck, ASYNC, feature="a").headers["location"]
     wait_for(lambda: len(busy_workers(stack)) == 2)
     assert stack.ask("effects", small, FRESH).json()["effects"][0]["values"] == [2]
+    assert stack.http.get(url).json()["status"] == "running"
     job = wait_for(lambda: (job := stack.http.get(url).json())["status"] != "running" and job)
     assert (job["status"], job["error"]["code"]) == ("failed", "task_timeout")
     assert_problem(
